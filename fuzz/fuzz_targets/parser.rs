@@ -83,10 +83,12 @@ let mut seeds = samples::seeds();
     seeds.extend([("blocks.time", b"t@12.5".to_vec()), ("blocks.wall", b"t2024-05-17T09:30:00.25Z".to_vec())]);
     seeds.push(("blocks.stacks", [b"s".to_vec(), unpacked(include_str!("../../tests/fixtures/v3/cut.txt"), "runlane-stacks")].concat()));
     seeds.push(("blocks.tracks", [b"a".to_vec(), unpacked(include_str!("../../tests/fixtures/v3/tracks.txt"), "runlane-tracks")].concat()));
+    let cut_with_calls = String::from_utf8_lossy(include_bytes!("../../tests/fixtures/v5/cut.data"));
+    seeds.push(("blocks.calls", [b"a".to_vec(), unpacked(&cut_with_calls, "runlane-tracks")].concat()));
     let files = [stacks::program(), stacks::kallsyms(stacks::TEXT).into_bytes(), b"70000200 20 _ZN1a1bEv\n".to_vec(), stacks::jitdump()];
     let names = ["symbols.elf", "symbols.kallsyms", "symbols.map", "symbols.dump"];
     seeds.extend((0..).zip(names).zip(files).map(|((kind, name), bytes)| (name, [vec![kind], bytes].concat())));
-    for (name, path) in [("perf.marks", "v1/marks-pipe.data"), ("etl.cut", "v1/cut.etl"), ("perfetto.cut", "v1/cut.pftrace"), ("text.layouts", "layouts.txt")] {
+    for (name, path) in [("perf.marks", "v1/marks-pipe.data"), ("etl.cut", "v1/cut.etl"), ("perfetto.cut", "v1/cut.pftrace"), ("text.layouts", "layouts.txt"), ("perf.calls", "v5/sampled.data"), ("perfetto.calls", "v5/converted.pftrace")] {
         seeds.push((name, std::fs::read(root.join("../tests/fixtures").join(path)).expect("a fixture")));
     }
     for (name, bytes) in seeds.into_iter().filter(|(name, _)| name.split('.').next() == Some(&PARSER)) {

@@ -136,7 +136,7 @@ impl<'a> CallWords<'a> {
             WaitTarget::FileLock => format!("for a lock{}", after("on ")),
             WaitTarget::Mutex => format!("for a lock{}", after("at ")),
             WaitTarget::Futex => format!("for a lock or a condition{}", after("at ")),
-            WaitTarget::KernelLock => format!("for a lock of the kernel{}", after("called ")),
+            WaitTarget::KernelLock => format!("for a lock of the kernel{}", after("at ")),
             WaitTarget::Timer => "for a timer".to_owned(),
             WaitTarget::Terminal if call.is_write => format!("to write to the terminal{}", after("")),
             WaitTarget::Terminal => format!("for input from the terminal{}", after("")),

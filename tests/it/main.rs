@@ -5,6 +5,7 @@
 mod answers;
 mod api;
 mod archives;
+mod calls;
 mod cases;
 mod comparing;
 mod coverage;

@@ -66,7 +66,7 @@ impl<'a> Wording<'a> {
                 leaf.is_some_and(|leaf| code.functions[leaf].module == code.functions[callee].module)
             })
         };
-        stack.role == Role::Loser && is_described && is_innermost()
+        (stack.role == Role::Loser || !self.finding.cycle.is_empty()) && is_described && is_innermost()
     }
 
     fn member(&self, wait: &ThreadWait) -> String {

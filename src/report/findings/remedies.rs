@@ -125,22 +125,34 @@ fn has_small_transfers(finding: &Finding) -> bool {
 fn call_remedy(loaded: &LoadedTrace, finding: &Finding) -> Option<&'static str> {
     let call = loaded.call(finding.object?.call?);
     let name = call.name.map_or("", |name| loaded.activity.names.get(name));
+    let is_in_a_lookup = stack_of(finding, Role::Loser)
+        .zip(loaded.code)
+        .is_some_and(|(waiter, code)| code.is_in_name_lookup(waiter.code.stack));
     let is_name_server =
         call.object.is_some_and(|object| loaded.activity.names.get(object).ends_with(":53 (UDP)"));
     Some(match (finding.cause, call.target) {
         (Cause::Disk, WaitTarget::File) if name.contains("sync") => SYNC_LESS,
+        (Cause::Disk, WaitTarget::File) if name.contains("write") && finding.occurrences >= MANY_TIMES => {
+            "Write larger blocks, check for O_SYNC, O_DSYNC and O_DIRECT, or use a faster device."
+        }
         (Cause::Disk, WaitTarget::PageFault) => READ_AHEAD,
-        (Cause::Network, WaitTarget::Server) if is_name_server => {
+        (Cause::Network, WaitTarget::Server) if is_name_server || is_in_a_lookup => {
             "That is a name lookup: check the servers in resolv.conf, or cache the answers."
         }
         (Cause::Network, WaitTarget::Server) if finding.has_timed_out => {
             "Find out why that server does not answer, or give up on it sooner."
+        }
+        (Cause::Network, WaitTarget::Server) if name == "connect" => {
+            "Check that the server can be reached, and that it accepts connections fast enough."
         }
         (Cause::Network, WaitTarget::Listener) => {
             "It had nothing to do, so look at the program that calls it."
         }
         (Cause::Lock, WaitTarget::FileLock) => {
             "Have the holder release the lock sooner, or run the two at different times."
+        }
+        (Cause::Dependency, WaitTarget::Pipe) if name.starts_with("open") => {
+            "Start the program at the other end of that pipe sooner."
         }
         (Cause::Dependency, WaitTarget::Pipe) if finding.is_on(ObjectKind::Pipe) && call.is_write => {
             "Speed up the reader at the other end, or write less."

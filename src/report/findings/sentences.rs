@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::code::Code;
+use runlane_analysis::code::{Code, Function, FunctionId, Layer, system_call_of, without_copy_suffix};
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, HotSpot, ObjectKind, Role, SubjectKind};
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 
 use super::remedies::remedy;
 use crate::report::activity::slice_name;
-use crate::report::code::{function_name, module_label, steps};
+use crate::report::code::{module_label, steps};
 use crate::report::explain::{self, listed};
 use crate::report::names;
 use crate::report::text::{printable, shortened_within};
@@ -379,7 +379,12 @@ impl Wording<'_> {
     pub(super) fn place_of(&self, stack: &FindingStack) -> String {
         let Some(code) = self.loaded.code else { return String::new() };
         let spot = &stack.code;
-        let name = |function| self.short(&function_name(code, Some(function)));
+        let name = |function: FunctionId| {
+            let Function { name, layer, .. } = &code.functions[function];
+            // The C library's own name for `read` is `__GI___libc_read`.
+            let call = if *layer == Layer::Runtime { system_call_of(name) } else { None };
+            self.short(&printable(call.unwrap_or(without_copy_suffix(name))))
+        };
         let mut names: Vec<String> =
             spot.functions.iter().take(self.brevity.max_functions).map(|&own| name(own)).collect();
         if let (Some(first), Some(line)) = (names.first_mut(), source_line(code, spot)) {

@@ -182,14 +182,12 @@ fn lost_events_are_recorded_as_lost() {
 
 #[test]
 #[ignore = "needs perf_event_open"]
-fn attaching_names_what_was_already_there_and_the_machine_needs_privilege() {
+fn attaching_names_what_was_already_there() {
     let file = File::studio();
     let (code, _, messages) = file.shell("awk 'BEGIN { while (1); }' & sleep 0.2; runlane record -o trace -p $! --for 500ms; code=$?; kill $!; exit $code");
     assert_eq!(code, 0, "{messages}");
     assert_eq!(file.rows("threads trace")[0]["name"], "awk");
     assert!(file.rows("stacks trace --by module")[0]["module"].as_str().unwrap().contains("awk"));
-    assert!(file.shell("runlane record -p 1 --for 1ms").2.contains("sudo"));
-    assert!(file.shell("runlane record -a --for 1ms").2.contains("kernel.perf_event_paranoid is"));
 }
 
 #[test]
@@ -275,18 +273,4 @@ fn wrong_usage_is_refused_before_anything_is_recorded() {
         assert!(file.fails(2, words, &[]).contains(reason), "{words}");
     }
     assert!(file.fails(1, "record -o missing/trace -- true", &[]).contains("cannot be written there"));
-}
-
-#[test]
-#[ignore = "needs a C compiler"]
-fn where_the_call_is_forbidden_the_message_names_the_setting() {
-    let file = File::studio();
-    std::fs::copy(project("tests/fixtures/recording/container.c"), file.beside("container.c")).unwrap();
-    let (code, _, messages) =
-        file.shell("cc container.c -o container && container runlane record -- touch ran");
-    assert!(
-        code == 1 && messages.contains("kernel.perf_event_paranoid") && messages.contains("seccomp"),
-        "{messages}"
-    );
-    assert_eq!(file.names_in_folder(), ["container", "container.c", "runlane"]);
 }

@@ -10,6 +10,8 @@ use crate::harness::{File, RUNLANE, project, shared};
 const SCENES: [&str; 9] =
     ["lock", "inversion", "throttle", "disk", "irq", "affinity", "overload", "compute", "healthy"];
 const OTHERS: [&str; 7] = ["flight", "command", "attached", "killed", "contained", "own-disk", "bystander"];
+/// Recordings by an ordinary user, under settings that hide something.
+const RESTRICTED: [&str; 5] = ["paranoid", "yama", "yama-admin", "everyone", "hidepid"];
 const DISK: &str = "-drive if=none,id=d,driver=null-co,size=64M,read-zeroes=on,throttling.bps-write=1048576 \
     -device virtio-blk-pci,drive=d,serial=scratch";
 
@@ -58,6 +60,19 @@ fn check(out: &File, name: &str) {
             assert_eq!(info["problems"][0]["kind"], "truncated");
             assert!(!file.rows("threads trace --filter audio").is_empty());
         }
+        "paranoid" | "yama" | "yama-admin" | "everyone" | "hidepid" => {
+            assert_eq!(info["coverage"]["has_sampled_states"], name != "yama", "{name}");
+            let log = std::fs::read_to_string(out.beside(&format!("{name}.log"))).unwrap();
+            assert_eq!(log.contains("perf_event_paranoid"), name != "yama", "{name}: {log}");
+            let answer = file.ok("explain trace", &[]).split_whitespace().collect::<Vec<_>>().join(" ");
+            let wanted: &[&str] = match name {
+                "paranoid" => &["A deadlock", "state.lock", "pipe"],
+                "everyone" => &["A deadlock", "take_both"],
+                "hidepid" => &["for a lock on /lowered/state.lock."],
+                _ => &["not allowed to read the calls", "ptrace_scope"],
+            };
+            assert!(wanted.iter().all(|words| answer.contains(words)), "{name}: {answer}");
+        }
         "attached" | "contained" => shows_the_lock(),
         "own-disk" => assert!(!file.rows("disk trace").is_empty()),
         "bystander" => assert!(file.rows("disk trace").is_empty(), "it has another process's requests"),
@@ -86,7 +101,9 @@ fn privileged_recordings_are_whole_and_name_their_functions_on_a_machine_without
     output_of(Command::new("strip").arg(RUNLANE).arg("-o").arg(out.beside("runlane")));
     let flags = ["-O1", "-fno-omit-frame-pointer", "-pthread", "-static", "-o"];
     output_of(Command::new("cc").args(flags).arg(out.beside("story")).arg(shared("recording/story.c")));
-    let names = [&SCENES[..], &OTHERS].concat();
+    let waits = project("tests/fixtures/recording/waits.c");
+    output_of(Command::new("cc").args(flags).arg(out.beside("waits")).arg(waits));
+    let names = [&SCENES[..], &OTHERS, &RESTRICTED].concat();
     play(&out, &names);
     for name in names {
         check(&out, name);

@@ -5,6 +5,9 @@ mod driven;
 mod guest;
 mod invisible;
 mod programs;
+mod sampling;
+mod scenes;
+mod waits;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Command;
@@ -33,6 +36,35 @@ impl File {
         ));
         assert_eq!(code, 0, "{messages}");
         file
+    }
+
+    /// The same, with `waits.c` built as `waits`, and `container`, which runs a command with perf_event_open forbidden.
+    fn with_waits() -> File {
+        let file = File::studio();
+        for name in ["waits.c", "container.c"] {
+            std::fs::copy(project("tests/fixtures/recording").join(name), file.beside(name)).unwrap();
+        }
+        let (code, _, messages) =
+            file.shell("cc -O1 -g -pthread waits.c -o waits && cc container.c -o container");
+        assert_eq!(code, 0, "{messages}");
+        file
+    }
+
+    /// Runs a script that must succeed, and returns its output and its messages.
+    fn script(&self, script: &str) -> (String, String) {
+        let (code, printed, messages) = self.shell(script);
+        assert_eq!(code, 0, "{script}: {messages}");
+        (printed, messages)
+    }
+
+    /// Runs a recorder whose command never ends, and kills both once the recording is over. Returns the messages.
+    fn record_hung_command(&self, recorder: &str) -> String {
+        let script = format!(
+            "set -m; : >messages; {recorder} 2>messages &
+            while kill -0 $! && ! grep -q 'the command goes on' messages; do sleep 0.05; done
+            kill -KILL -$!; cat messages"
+        );
+        self.script(&script).0
     }
 
     /// What runs a script there as an ordinary user.

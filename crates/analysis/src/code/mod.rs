@@ -27,7 +27,7 @@ pub use places::{CodeTarget, Places};
 pub use profile::{Depth, ProfileEntry, ProfileQuery, Weighed, Weighing, Weight, Who};
 pub use stops::Stop;
 pub use tallies::{CodeWeight, by_function, by_module, by_path};
-pub use vocabulary::{Layer, WaitKind};
+pub use vocabulary::{Layer, WaitKind, system_call_of, without_copy_suffix};
 
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Names;
@@ -155,6 +155,11 @@ impl Code {
         /// A wrapper may enter the kernel through two helpers. Any further out is only a caller.
         const MAX_DEPTH: usize = 3;
         self.library_names(stack).take(MAX_DEPTH).find_map(vocabulary::system_call_of)
+    }
+
+    /// Whether the stack is within a name lookup.
+    pub fn is_in_name_lookup(&self, stack: StackId) -> bool {
+        self.library_names(stack).any(vocabulary::is_name_lookup)
     }
 
     /// Whether a sample fell in a function that waits by running.

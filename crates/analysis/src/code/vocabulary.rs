@@ -46,17 +46,38 @@ pub fn is_spinning(function: &str) -> bool {
     matches_any(function, SPINNING_FUNCTIONS) || system_call_of(function) == Some("sched_yield")
 }
 
+/// A function's name without what a compiler adds to that of its copy, such as `.isra.0`. Those copies differ from build
+/// to build.
+pub fn without_copy_suffix(name: &str) -> &str {
+    const SUFFIXES: [&str; 7] =
+        [".constprop.", ".isra.", ".part.", ".cold", ".llvm.", ".lto_priv.", " [clone "];
+    let suffix_start = SUFFIXES.iter().filter_map(|suffix| name.find(suffix)).min();
+    &name[..suffix_start.unwrap_or(name.len())]
+}
+
+/// Whether a function of the C library asks a name server.
+pub fn is_name_lookup(function: &str) -> bool {
+    let name = function.trim_start_matches("__GI_");
+    matches_any(
+        name,
+        "getaddrinfo getnameinfo gethostby* res_context_* res_nquery res_nsearch res_query res_search res_msend*",
+    )
+}
+
 /// The system call that a function of the C library makes, going by its name: `read` for `__GI___libc_read`.
 pub fn system_call_of(function: &str) -> Option<&str> {
     /// The library mostly answers these by itself.
     const WITHOUT_THE_KERNEL: [&str; 5] = ["clock_gettime", "gettimeofday", "time", "getcpu", "exit"];
+    /// The kernel has other names for these.
+    const NAMED_OTHERWISE: [&str; 9] =
+        ["send", "recv", "fstatat", "pread", "pwrite", "pselect", "waitpid", "sigprocmask", "sigaction"];
     let mut name = function;
     for prefix in ["GI_", "libc_"] {
         name = name.trim_start_matches('_').trim_start_matches(prefix);
     }
     let name = name.trim_end_matches("_nocancel");
-    let call = [name, name.trim_end_matches("64")].into_iter().find(|name| is_system_call(name));
-    let call = call.or(["send", "recv"].into_iter().find(|&wrapper| wrapper == name));
+    let is_call = |name: &&str| is_system_call(name) || NAMED_OTHERWISE.contains(name);
+    let call = [name, name.trim_end_matches("64")].into_iter().find(is_call);
     call.filter(|call| !WITHOUT_THE_KERNEL.contains(call))
 }
 

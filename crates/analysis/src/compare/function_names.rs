@@ -10,11 +10,7 @@ use runlane_trace::stacks::StackId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Side;
-use crate::code::{Code, FunctionId};
-
-/// What compilers add to the names of their copies of a function. Those copies differ from build to build.
-const COPY_SUFFIXES: [&str; 7] =
-    [".constprop.", ".isra.", ".part.", ".cold", ".llvm.", ".lto_priv.", " [clone "];
+use crate::code::{Code, FunctionId, without_copy_suffix};
 
 #[derive(Default)]
 pub struct FunctionNames {
@@ -46,11 +42,6 @@ fn unnamed_modules(code: &Code) -> FxHashSet<String> {
     unnamed.map(|module| code.functions.modules[module].to_lowercase()).collect()
 }
 
-fn without_suffix(name: &str) -> &str {
-    let suffix_start = COPY_SUFFIXES.iter().filter_map(|suffix| name.find(suffix)).min();
-    &name[..suffix_start.unwrap_or(name.len())]
-}
-
 impl FunctionNames {
     pub fn of(sides: &[Side; 2]) -> FunctionNames {
         let codes = sides.each_ref().map(|side| side.loaded.code);
@@ -66,7 +57,7 @@ impl FunctionNames {
                 let name = if function.is_named
                     && !function.module.is_some_and(|module| lacks_names[module as usize])
                 {
-                    without_suffix(&function.name)
+                    without_copy_suffix(&function.name)
                 } else {
                     code.functions.module_name(id).unwrap_or("[unknown]")
                 };

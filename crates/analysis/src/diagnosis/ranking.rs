@@ -158,6 +158,12 @@ fn precedence(loaded: &LoadedTrace, Ranked { candidate, standing, .. }: &Ranked)
     )
 }
 
+fn is_in_deadlock_with(loaded: &LoadedTrace, finding: &Finding, other: ThreadIndex) -> bool {
+    let wait = loaded.thread_wait_at(finding.loser, finding.worst.to.shifted(-1));
+    let cycle = wait.and_then(|wait| loaded.deadlock(wait.thread, wait.span));
+    cycle.is_some_and(|cycle| cycle.iter().any(|member| member.thread == other))
+}
+
 /// Whether two findings have one cause and one object, whichever threads they held up and when.
 pub fn is_same_trouble(loaded: &LoadedTrace, one: &Finding, other: &Finding) -> bool {
     let process = |finding: &Finding| loaded.timeline.thread(finding.loser).process;
@@ -165,6 +171,7 @@ pub fn is_same_trouble(loaded: &LoadedTrace, one: &Finding, other: &Finding) -> 
     match (one.cause, other.cause) {
         // These are the whole machine's.
         (Cause::Overload, Cause::Overload) | (Cause::WakeLatency, Cause::WakeLatency) => true,
+        (Cause::Deadlock, Cause::Deadlock) if is_in_deadlock_with(loaded, one, other.loser) => true,
         // A thread that is woken while its group is throttled just seems slow to wake.
         (Cause::Throttled, Cause::Throttled | Cause::WakeLatency) | (Cause::Deadlock, Cause::Deadlock) => {
             process(one) == process(other) || process(one).is_none() || process(other).is_none()

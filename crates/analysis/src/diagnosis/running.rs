@@ -123,7 +123,11 @@ impl Group {
             let mut running = 0_u64;
             for (span, more) in loaded.activity.calls.usage_in(thread, extent) {
                 counts += more;
-                running = running.saturating_add(loaded.timeline.history(thread).totals(span).running);
+                // Where events were lost, the kernel's counts include running that the lanes lack.
+                let totals = loaded.timeline.history(thread).totals(span);
+                let nanos =
+                    if totals.unknown > 0 { more.cpu_nanos().max(totals.running) } else { totals.running };
+                running = running.saturating_add(nanos);
             }
             // A thread's last moments have no counts, and only a part of its running may be in the group.
             if running > nanos / 2 {

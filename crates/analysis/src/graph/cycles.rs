@@ -1,9 +1,10 @@
 //! Finds *deadlocks*: threads that each wait, with no timeout, for something that only the next one can give.
+//!
+//! A pipe or a file lock belongs to a whole process, so a cycle leads through one only if all its threads are stuck.
 
-use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitTarget};
 use runlane_trace::stacks::StackId;
 
-use super::chain::MAX_HOPS;
 use super::{Expiry, WaitCall};
 use crate::LoadedTrace;
 use crate::policy::POLICY;
@@ -11,6 +12,8 @@ use crate::policy::POLICY;
 /// A signal can end a deadlock, as Ctrl-C does. Waits that ended are one only if all of them overlapped for this long,
 /// since their holders were not all read at one instant.
 const MIN_ENDED_NANOS: u64 = POLICY.long_running / 4;
+/// The most threads that are examined for one deadlock.
+const MAX_THREADS: usize = 128;
 
 /// The wait that a thread is in at some time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +23,6 @@ pub struct ThreadWait {
     /// The empty stack if none was recorded.
     pub stack: StackId,
     pub call: Option<WaitCall>,
-}
-
-impl ThreadWait {
-    /// The only thread that can end the wait.
-    fn sole_holder(&self) -> Option<ThreadIndex> {
-        let call = self.call.filter(|call| call.expiry == Expiry::Never && !call.has_other_holders)?;
-        call.holder
-    }
 }
 
 impl LoadedTrace<'_> {
@@ -49,15 +44,55 @@ impl LoadedTrace<'_> {
         // The threads of a process that is killed end one after the other.
         let margin = if is_ongoing { 1 } else { MIN_ENDED_NANOS / 2 };
         let time = span.to.shifted(-(margin as i64));
-        let mut cycle: Vec<ThreadWait> = Vec::new();
-        let mut next = thread;
-        while cycle.len() < MAX_HOPS && cycle.iter().all(|wait| wait.thread != next) {
-            let wait = self.thread_wait_at(next, time)?;
-            next = wait.sole_holder()?;
-            cycle.push(wait);
-        }
+        let cycle = self.cycle_at(thread, time)?;
         let together = cycle.iter().fold(span, |together, wait| together.clipped_to(wait.span));
         let min_nanos = if is_ongoing { POLICY.noticeable } else { MIN_ENDED_NANOS };
-        (next == thread && together.nanos() >= min_nanos).then_some(cycle)
+        (together.nanos() >= min_nanos).then_some(cycle)
+    }
+
+    /// The threads of which any could end the wait at `time`. `None` if something else could too.
+    fn possible_enders(&self, wait: &ThreadWait, time: Time) -> Option<Vec<ThreadIndex>> {
+        let call = wait.call.filter(|call| call.expiry == Expiry::Never && !call.has_other_holders)?;
+        if let Some(holder) = call.holder {
+            return Some(vec![holder]);
+        }
+        let own_process = self.timeline.thread(wait.thread).process?;
+        let process = match call.target {
+            WaitTarget::Futex => own_process,
+            // A pipe within one process is mostly for a signal's handler to write to.
+            _ => self.recorded_holder_process(call.id, time).filter(|&holder| holder != own_process)?,
+        };
+        let lives = |&thread: &ThreadIndex| self.timeline.lives_in(thread, Span::new(time, time));
+        Some(self.threads_of(process).iter().copied().filter(lives).collect())
+    }
+
+    /// The shortest cycle from `first`, if every thread that could end any wait on the way is stuck too.
+    fn cycle_at(&self, first: ThreadIndex, time: Time) -> Option<Vec<ThreadWait>> {
+        // A breadth-first search. Each wait has the index of the one that it was reached from. That is `None` behind a
+        // plain futex, which may be a condition and so is no link of a cycle.
+        let mut reached: Vec<(ThreadWait, Option<usize>)> =
+            vec![(self.thread_wait_at(first, time)?, Some(0))];
+        let mut last_of_cycle = None;
+        let mut index = 0;
+        while let Some(&(wait, from)) = reached.get(index) {
+            let is_link = from.is_some() && wait.call?.target != WaitTarget::Futex;
+            if index == 0 && !is_link || reached.len() > MAX_THREADS {
+                return None;
+            }
+            for ender in self.possible_enders(&wait, time)? {
+                if ender == first && is_link {
+                    last_of_cycle = last_of_cycle.or(Some(index));
+                }
+                if reached.iter().all(|(known, _)| known.thread != ender) {
+                    reached.push((self.thread_wait_at(ender, time)?, is_link.then_some(index)));
+                }
+            }
+            index += 1;
+        }
+        let way_back =
+            std::iter::successors(last_of_cycle, |&index| if index == 0 { None } else { reached[index].1 });
+        let mut cycle: Vec<ThreadWait> = way_back.map(|index| reached[index].0).collect();
+        cycle.reverse();
+        if cycle.is_empty() { None } else { Some(cycle) }
     }
 }

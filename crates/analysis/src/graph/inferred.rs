@@ -1,7 +1,7 @@
 //! Infers who ended a wait in a trace that has no wake-up for it, as no unprivileged recording has.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Occupant, Span, State, ThreadIndex, Time, WaitTarget};
+use runlane_trace::event::{Interval, Occupant, Span, State, ThreadIndex, Time, WaitTarget};
 
 use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall, sampled};
 use crate::LoadedTrace;
@@ -84,6 +84,24 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
         }
     }
     best.map(|(_, thread)| Link { thread, proof: Proof::Coincidence })
+}
+
+/// For a wait for any child that never ends: the child that had been stuck longest by then, or else the eldest.
+pub fn unfinished_child(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let end = wait.to.shifted(-1);
+    let is_living_child = |&other: &ThreadIndex| {
+        timeline.thread(other).process != timeline.thread(thread).process
+            && timeline.is_main_thread(other)
+            && timeline.thread(other).exited.is_none()
+            && is_child(timeline, other, thread)
+    };
+    let stuck_since = |&child: &ThreadIndex| match timeline.history(child).interval_at(end) {
+        Some(Interval { span, state: State::Waiting(_) }) => span.from,
+        _ => end,
+    };
+    let child = timeline.thread_indices().filter(is_living_child).min_by_key(stuck_since)?;
+    Some(Link { thread: child, proof: Proof::Lifetime })
 }
 
 /// Whether `other` works on with no pause from `wait` until after the waiter has ended, and never finishes. Such work is

@@ -22,7 +22,7 @@ mod sites;
 
 use std::sync::OnceLock;
 
-use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, Wake, Waker};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, WaitTarget, Wake, Waker};
 use runlane_trace::stacks::StackId;
 
 pub use calls::{Expiry, SAMPLED_ERROR_NANOS, WaitCall};
@@ -157,6 +157,11 @@ impl LoadedTrace<'_> {
             }
             (Some(State::Running { .. } | State::Ready { .. }), None) => {
                 to_holder.or_else(|| inferred::link(self, thread, span, call))
+            }
+            _ if call.is_some_and(|call| call.target == WaitTarget::Child)
+                && self.never_ends(thread, span) =>
+            {
+                to_holder.or_else(|| inferred::unfinished_child(self, thread, span))
             }
             _ => to_holder,
         };

@@ -13,8 +13,9 @@ use super::NameId;
 /// A wait of at most this length may have fallen between two of the recorder's looks. It borrows the call and the stack
 /// of the nearest brief wait that was seen.
 const MAX_BORROWING_NANOS: u64 = 12_000_000;
-/// How far from such a wait that other one may be.
-const BORROWING_REACH_NANOS: i64 = 200_000_000;
+/// How far from such a wait that other one may be. While the recorder shares a CPU with a thread, it seldom sees that
+/// thread blocked, and that can go on for most of a second.
+const BORROWING_REACH_NANOS: i64 = 1_000_000_000;
 /// Calls nest, as a file access does in a system call, but never this deep.
 const MAX_NESTED: usize = 8;
 

@@ -284,7 +284,10 @@ impl Capabilities {
             .cgroup(self.has_cgroups);
         side_band.context_switch(is_on_tasks || self.tracefs.is_none());
         let mut page_faults = self.with_stack(blank(Software::PAGE_FAULTS), SAMPLED_STACK_BYTES);
-        page_faults.sample_period(PAGE_FAULT_PERIOD);
+        // The kernel samples every occurrence of a counted event whose samples give their period. The fault's address
+        // takes that field's place, so that all samples' starts stay equally long.
+        page_faults.sample_period(PAGE_FAULT_PERIOD).sample(SampleFlag::ADDR);
+        page_faults.attrs_mut().sample_type &= !SampleFlag::PERIOD.bits();
         let mut events =
             vec![event(CLOCK, clock), event("dummy", side_band), event("page-faults", page_faults)];
         let Some(folder) = self.tracefs else {

@@ -3,7 +3,7 @@
 //! It finds what each wait is on, and counts each thread's calls and page faults. Where perf's events are forbidden, it
 //! also makes up the records that the kernel would have written: tasks, mappings and switches.
 //!
-//! - This file paces the *sweeps*. A sweep looks at each thread that moved lately, and at a share of the others.
+//! - A *sweep* looks at each thread that moved lately, and at a share of the others. `pacing` says when.
 //! - `discovery` finds new threads, `process` follows a process's program, and `thread` takes one look at a thread.
 //! - `states` turns the kernel's totals into a sequence of states.
 //! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `locks`, `polling` and `holders`.
@@ -14,6 +14,7 @@ mod discovery;
 mod files;
 mod holders;
 mod locks;
+mod pacing;
 mod polling;
 mod process;
 mod socket_tables;
@@ -24,11 +25,9 @@ mod waits;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
-
-use rustix::time::ClockId;
 
 use self::discovery::{Discovery, NewTask};
+use self::pacing::{BUSY_INTERVAL_NANOS, Pacer};
 use self::process::WatchedProcess;
 use self::thread::{Arrival, WatchedThread};
 use self::waits::Describer;
@@ -36,18 +35,10 @@ use super::records::Task;
 use super::{SharedState, machine};
 
 const MILLISECOND: u64 = 1_000_000;
-/// The mean time between sweeps while any thread moves. Each is moved by chance, so that it cannot fall into step
-/// with a program's own timer.
-const BUSY_INTERVAL_NANOS: u64 = 4 * MILLISECOND;
-const QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
 /// How many threads that have not moved lately are looked at in each sweep.
 const STILL_THREADS_PER_SWEEP: usize = 24;
 /// However many threads there are, each is looked at this often, if the share of a CPU allows it.
 const MAX_STILL_NANOS: u64 = 400 * MILLISECOND;
-/// The prober takes at most one part in this many of a CPU.
-const CPU_SHARE_DIVISOR: u64 = 25;
-/// The CPU time that it may use at once beyond that share, as for its first look at many threads.
-const BURST_NANOS: u64 = 40 * MILLISECOND;
 /// The recording waits this long for the prober's records. Reading a process can block, as while that one is paged in.
 pub const MAX_LAG_NANOS: u64 = 1000 * MILLISECOND;
 
@@ -80,7 +71,6 @@ pub struct Prober {
     processes: BTreeMap<u32, WatchedProcess>,
     discovery: Discovery,
     sweep: Sweep,
-    random: fastrand::Rng,
 }
 
 impl Prober {
@@ -99,7 +89,6 @@ impl Prober {
                 earliest: 0,
                 is_last: false,
             },
-            random: fastrand::Rng::new(),
         };
         if let Some((pid, started)) = command {
             prober.watch(Task::main_of(pid), Arrival::Launched(started));
@@ -156,10 +145,7 @@ impl Prober {
 
     /// Sweeps until the recording ends, and once more then.
     pub fn run(mut self, shared: &SharedState) {
-        let cpu_time = || machine::nanos(ClockId::ThreadCPUTime);
-        // The time at which the CPU time that was used so far would be within the allowed share.
-        let mut paid_until = 0;
-        let mut used = cpu_time();
+        let mut pacer = Pacer::new();
         loop {
             let has_moved = self.take_sweep();
             self.publish(shared);
@@ -167,14 +153,7 @@ impl Prober {
                 shared.is_probed.set();
                 return;
             }
-            let now = machine::now();
-            let cost = cpu_time() - used;
-            used += cost;
-            paid_until = paid_until.max(now.saturating_sub(BURST_NANOS * CPU_SHARE_DIVISOR))
-                + cost * CPU_SHARE_DIVISOR;
-            let mean = if has_moved { BUSY_INTERVAL_NANOS } else { QUIET_INTERVAL_NANOS };
-            let rest = self.random.u64(mean / 2..mean * 3 / 2).max(paid_until.saturating_sub(now));
-            self.sweep.is_last = shared.is_ending.wait(Duration::from_nanos(rest.min(MAX_STILL_NANOS)));
+            self.sweep.is_last = pacer.rest(has_moved, &shared.is_ending);
         }
     }
 }

@@ -1,0 +1,74 @@
+//! Chooses when the prober takes its next sweep: at a random moment, and within its share of a CPU.
+
+use std::time::Duration;
+
+use procfs::process::Schedstat;
+use rustix::time::ClockId;
+
+use super::files::KeptFile;
+use super::{MAX_STILL_NANOS, MILLISECOND};
+use crate::linux::records::Task;
+use crate::linux::{Latch, machine};
+
+/// The mean time between sweeps while any thread moves. Each is moved by chance, so that it cannot fall into step
+/// with a program's own timer.
+pub const BUSY_INTERVAL_NANOS: u64 = 4 * MILLISECOND;
+const QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
+/// The prober takes at most one part in this many of a CPU.
+const CPU_SHARE_DIVISOR: u64 = 25;
+/// The CPU time that it may use at once beyond that share, as for its first look at many threads.
+const BURST_NANOS: u64 = 40 * MILLISECOND;
+/// A wake-up that waited longer than this for a CPU got it from a thread that stopped.
+const MAX_QUEUED_NANOS: u64 = 50_000;
+/// How often a sweep is put off for that. On a busy machine every wake-up waits.
+const MAX_POSTPONEMENTS: usize = 2;
+
+pub struct Pacer {
+    random: fastrand::Rng,
+    own_totals: Option<KeptFile>,
+    used_nanos: u64,
+    /// The time at which the CPU time that was used so far would be within the allowed share.
+    paid_until: u64,
+}
+
+impl Pacer {
+    /// The pacer belongs to the calling thread.
+    pub fn new() -> Pacer {
+        let tid = rustix::thread::gettid().as_raw_pid() as u32;
+        Pacer {
+            random: fastrand::Rng::new(),
+            own_totals: KeptFile::open(Task { pid: std::process::id(), tid }, "schedstat"),
+            used_nanos: machine::nanos(ClockId::ThreadCPUTime),
+            paid_until: 0,
+        }
+    }
+
+    fn queued_nanos(&self) -> u64 {
+        self.own_totals.as_ref().and_then(KeptFile::parse::<Schedstat>).map_or(0, |totals| totals.run_delay)
+    }
+
+    /// Waits until the next sweep is due. Returns true, at once, if `is_ending` is set.
+    pub fn rest(&mut self, has_moved: bool, is_ending: &Latch) -> bool {
+        let now = machine::now();
+        let cost = machine::nanos(ClockId::ThreadCPUTime) - self.used_nanos;
+        self.used_nanos += cost;
+        let unpaid_since = self.paid_until.max(now.saturating_sub(BURST_NANOS * CPU_SHARE_DIVISOR));
+        self.paid_until = unpaid_since + cost * CPU_SHARE_DIVISOR;
+        let mean = if has_moved { BUSY_INTERVAL_NANOS } else { QUIET_INTERVAL_NANOS };
+        let mut rest = self.random.u64(mean / 2..mean * 3 / 2).max(self.paid_until.saturating_sub(now));
+        // A sweep that began whenever a thread gave up the CPU would too often find that thread's first wait.
+        for _ in 0..=MAX_POSTPONEMENTS {
+            let queued_before = self.queued_nanos();
+            if is_ending.wait(Duration::from_nanos(rest.min(MAX_STILL_NANOS))) {
+                return true;
+            }
+            let queued = self.queued_nanos().saturating_sub(queued_before);
+            // After a longer wait, the scheduler's tick has mostly made room, and more delay would leave a gap.
+            if !(MAX_QUEUED_NANOS..MILLISECOND).contains(&queued) {
+                break;
+            }
+            rest = self.random.u64(..BUSY_INTERVAL_NANOS / 2);
+        }
+        false
+    }
+}

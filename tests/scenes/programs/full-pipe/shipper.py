@@ -1,0 +1,7 @@
+import time
+from pathlib import Path
+
+Path("ready").touch()
+with open("rows.fifo", "rb", buffering=0) as rows:
+    while rows.read(65536):
+        time.sleep(0.03)

@@ -1,0 +1,13 @@
+#include <stdio.h>
+#include <sys/stat.h>
+
+__attribute__((noinline)) static int is_up_to_date(const char *path) {
+    struct stat facts;
+    return stat(path, &facts) == 0 && facts.st_mtime > 0;
+}
+
+int main(void) {
+    long current = 0;
+    for (int check = 0; check < 1000000; check++) current += is_up_to_date("./watch.c");
+    printf("%ld\n", current);
+}
