@@ -10,6 +10,8 @@ use runlane_trace::event::WaitTarget;
 const MANY_TIMES: u64 = 20;
 /// Below this many bytes, a read or a write costs more than its data does.
 const SMALL_TRANSFER_BYTES: u64 = 2048;
+/// If there is more time than this for each read or write, it went to other calls.
+const MAX_SMALL_TRANSFER_NANOS: u64 = 20_000;
 
 const READ_AHEAD: &str = "It waits for pages to be read in: give it more memory, or read those files ahead.";
 const SYNC_LESS: &str = "Sync less often, as by committing many changes at once, or use a faster device.";
@@ -115,10 +117,10 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
 }
 
 fn has_small_transfers(finding: &Finding) -> bool {
-    let usage = finding.kernel.as_ref().and_then(|kernel| kernel.usage);
-    usage.is_some_and(|usage| {
-        usage.bytes < usage.reads.saturating_add(usage.writes).saturating_mul(SMALL_TRANSFER_BYTES)
-    })
+    let Some(usage) = finding.kernel.as_ref().and_then(|kernel| kernel.usage) else { return false };
+    let count = usage.reads.saturating_add(usage.writes);
+    usage.bytes < count.saturating_mul(SMALL_TRANSFER_BYTES)
+        && finding.cost < count.saturating_mul(MAX_SMALL_TRANSFER_NANOS)
 }
 
 /// The remedy that follows from the call that was waited in, if that says more than the cause.

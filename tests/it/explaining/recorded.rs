@@ -175,7 +175,7 @@ fn unprivileged_recordings_of_commands_lead_with_their_causes() {
         ("pipeline", "compute", &["xz "][..]),
         ("spawns", "process_starts", &["sh ", "started 300 short-lived processes", "basename (300 times)"]),
         ("crowd", "overload", &["32 crowd threads shared 2 CPUs"]),
-        ("tiny-reads", "compute", &["dd ", "with no samples"]),
+        ("tiny-reads", "system_calls", &["dd ", "(read and write)"]),
         ("sleeps", "sleep", &["sleep "]),
         ("hang", "unknown", &["had not ended"]),
     ] {

@@ -59,7 +59,8 @@ fn a_recording_of_a_hang_lasts_until_it_is_stopped() {
     let (_, _, messages) =
         file.shell(&format!("runlane record -o caught --until 'blocked > 500ms' -- {hang}"));
     assert!(messages.contains("caught blocked"), "{messages}");
-    let (code, _, messages) = file.shell("runlane record -o unsure --until 'blocked > 500ms' -- sleep 1");
+    let (code, _, messages) =
+        file.shell("runlane record -o unsure --until 'blocked > 500ms' -- sh -c 'sleep 1 | cat'");
     assert!(code == 1 && messages.contains("may have been idle or blocked"), "{messages}");
 }
 

@@ -65,9 +65,28 @@ pub fn parse(
             Ok(Some(KernelEvent::Wake { kind, tid, comm, context: line.context(), target: target_cpu(body) }))
         }
         Decoding::Fields(fields) => {
-            let values = (fields.from_text)(body).ok_or(NotUnderstood)?;
+            let values = (fields.from_text)(Scanner(without_own_frame(line.body))).ok_or(NotUnderstood)?;
             Ok((fields.build)(&values, payloads))
         }
+    }
+}
+
+/// If any tracepoint of a recording has call chains, `perf script` ends the others' lines with their one frame: a space,
+/// an address in 16 columns, a function and `(module)`.
+fn without_own_frame(body: &[u8]) -> &[u8] {
+    if !body.trim_ascii_end().ends_with(b")") {
+        return body;
+    }
+    let is_address_column = |column: &[u8]| {
+        let digits = column[1..17].trim_ascii_start();
+        column[0] == b' '
+            && column[17] == b' '
+            && !digits.is_empty()
+            && digits.iter().all(u8::is_ascii_hexdigit)
+    };
+    match body.windows(18).rposition(is_address_column) {
+        Some(start) if memchr::memmem::find(&body[start + 18..], b" (").is_some() => &body[..start],
+        _ => body,
     }
 }
 
@@ -79,7 +98,7 @@ fn parse_marker_or_activity(
 ) -> Result<Option<KernelEvent>, NotUnderstood> {
     match line.event {
         // A marker is printed under the function that wrote it, which is `0` without kernel symbols.
-        b"tracing_mark_write" | b"0" => Ok(Some(KernelEvent::marker(line.body, payloads))),
+        b"tracing_mark_write" | b"0" => Ok(Some(KernelEvent::marker(without_own_frame(line.body), payloads))),
         b"PERF_RECORD_SWITCH" | b"PERF_RECORD_SWITCH_CPU_WIDE" => Err(NotUnderstood),
         _ if wanted.intersects(Kinds::ACTIVITY)
             && let Some(definition) =
