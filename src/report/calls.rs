@@ -50,6 +50,10 @@ impl<'a> CallWords<'a> {
     pub fn short_call(&self) -> Option<String> {
         let word = match self.target() {
             WaitTarget::Mutex => "mutex",
+            WaitTarget::InterpreterLock => "GIL",
+            WaitTarget::RuntimeLock => "lock",
+            WaitTarget::Collector => "GC pause",
+            WaitTarget::Background | WaitTarget::Scheduler => "idle",
             WaitTarget::Join => "join",
             WaitTarget::Timer => "sleep",
             WaitTarget::PageFault => "page fault",
@@ -135,6 +139,11 @@ impl<'a> CallWords<'a> {
             WaitTarget::Join => "for a thread to end".to_owned(),
             WaitTarget::FileLock => format!("for a lock{}", after("on ")),
             WaitTarget::Mutex => format!("for a lock{}", after("at ")),
+            WaitTarget::InterpreterLock => "for the GIL".to_owned(),
+            WaitTarget::RuntimeLock => format!("for {}", object.as_deref().unwrap_or("a lock")),
+            WaitTarget::Collector => format!("for garbage collection{}", after("of ")),
+            WaitTarget::Background => "for work from its runtime".to_owned(),
+            WaitTarget::Scheduler => "for a goroutine to run".to_owned(),
             WaitTarget::Futex => format!("for a lock or a condition{}", after("at ")),
             WaitTarget::KernelLock => format!("for a lock of the kernel{}", after("at ")),
             WaitTarget::Timer => "for a timer".to_owned(),
@@ -188,9 +197,9 @@ pub fn label(loaded: &LoadedTrace, call: WaitCall) -> String {
             words.object().map(|path| path.rsplit('/').next().unwrap_or_default().to_owned())
         }
         WaitTarget::Child | WaitTarget::Join => holder.or_else(|| words.holder_process()),
-        WaitTarget::Mutex => holder.map(|holder| format!("held by {holder}")),
+        target if target.is_mutex() => holder.map(|holder| format!("held by {holder}")),
         WaitTarget::Pipe if words.is_nameless() => Some("pipe".to_owned()),
-        WaitTarget::Futex => None,
+        WaitTarget::Futex | WaitTarget::Collector | WaitTarget::Scheduler => None,
         _ => words.object(),
     };
     [words.short_call(), object].into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -99,6 +99,9 @@ pub fn frames_json(code: &Code, stack: StackId) -> Value {
 /// Says how to record the stacks that `of` needs, for a trace that has none.
 pub fn missing(of: Weighing, is_windows: bool) -> String {
     let (kind_of_stack, how) = match (of, is_windows) {
+        (Weighing::Goroutines, _) => {
+            ("goroutines", "`runlane record`, from a Go program that has its debug information")
+        }
         (Weighing::Cpu, true) => ("CPU samples", "`wpr -start CPU`"),
         (Weighing::Cpu, false) => ("CPU samples", "`runlane record` or `perf record -g`"),
         (Weighing::Wakers, true) => {

@@ -136,7 +136,8 @@ fn switch_stack_count(code: &Code) -> usize {
 pub fn notes(code: &Code, of: Weighing) -> Vec<String> {
     let stacks = &code.stacks;
     let event = &stacks.sampling.event;
-    let uses_samples = stacks.has(StackRole::Sample) && !matches!(of, Weighing::OffCpu | Weighing::Wakers);
+    let uses_samples = stacks.has(StackRole::Sample)
+        && !matches!(of, Weighing::OffCpu | Weighing::Wakers | Weighing::Goroutines);
     let unit_note = match stacks.sampling.unit {
         Unit::EstimatedNanos if uses_samples => {
             Some(format!("Samples count {event}. Their times are estimated from how often they come."))

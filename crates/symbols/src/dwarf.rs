@@ -12,6 +12,7 @@ use runlane_trace::stacks::{Symbol, Symbols};
 
 use super::demangle::demangled;
 use super::elf::{self, ParsedElf};
+use super::go::FunctionTable;
 use super::split_dwarf::{CompanionFiles, DwarfReader};
 
 /// Finds a compilation unit that `-gsplit-dwarf` put in another file.
@@ -28,6 +29,7 @@ pub fn resolve(
     let functions = elf::functions(files);
     let debug = files.iter().find(|file| file.has_debug_symbols());
     let context = debug.and_then(|file| Context::from_dwarf(companions.dwarf_of(file)?).ok());
+    let go_table = if debug.is_none() { files.iter().find_map(FunctionTable::of) } else { None };
     let package = LazyCell::new(|| companions.package());
     let find_unit = |wanted: &SplitDwarfLoad<DwarfReader>| {
         let packaged =
@@ -38,6 +40,9 @@ pub fn resolve(
         let address = (*address)?;
         if monitor.is_stopped() {
             return None;
+        }
+        if let Some(symbols) = go_table.as_ref().and_then(|table| table.symbols_at(address)) {
+            return Some(symbols.into());
         }
         let mut symbols =
             context.as_ref().and_then(|context| symbols_at(context, address, &find_unit)).unwrap_or_default();

@@ -16,7 +16,7 @@ use runlane_trace::base::limits;
 use runlane_trace::stacks::SymbolList;
 use rustc_hash::FxHashMap;
 
-use super::{MissingSymbols, files, go};
+use super::{MissingSymbols, files};
 
 /// perf records at most this much of a build id.
 const PERF_BUILD_ID_BYTES: usize = 20;
@@ -123,13 +123,6 @@ pub fn functions(files: &[ParsedElf]) -> SymbolList {
     for file in files {
         add_functions(file, &mut found);
         add_plt_stubs(file, &mut found);
-        let is_stripped = files.iter().all(|file| file.symbol_table().is_none());
-        if is_stripped {
-            let rank = Rank { has_size: true, is_strong: true, is_global: true, ..Rank::default() };
-            for (addresses, name) in go::functions(file).unwrap_or_default() {
-                found.push(FunctionSymbol { addresses, name, rank });
-            }
-        }
         // "MiniDebugInfo": an xz-compressed ELF file with the symbols that were stripped.
         let mut unpacked = Vec::new();
         let allows_multiple_streams = false;

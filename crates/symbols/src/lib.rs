@@ -8,7 +8,7 @@
 //! - Finding files: `search` for ELF, `archive` for `perf archive`, `running` for live processes, `servers` for
 //!   downloads, and `files` for paths from a trace.
 //! - Reading them: `elf`, `dwarf`, `split_dwarf`, `go`, `kernel`, `jit` and `pdb`, with `demangle` for the names.
-//! - `unwind` finds the callers in a copy of a stack.
+//! - `unwind` finds the callers in a copy of a stack, and `program` the data of a running program.
 
 mod archive;
 mod call_sites;
@@ -21,6 +21,7 @@ mod jit;
 mod kernel;
 mod names;
 mod pdb;
+mod program;
 mod running;
 mod search;
 #[cfg(feature = "servers")]
@@ -30,7 +31,9 @@ mod split_dwarf;
 mod symbolizer;
 mod unwind;
 
+pub use go::GoroutineLayout;
 pub use names::{MissingSymbols, Names};
+pub use program::ProgramFile;
 #[cfg(target_os = "linux")]
 pub use search::build_id_of_mapped;
 pub use sources::{SymbolSources, is_url};

@@ -16,7 +16,7 @@ use super::files::FileFacts;
 use super::kernel::KernelSymbols;
 use super::running::Remembered;
 use super::split_dwarf::CompanionFiles;
-use super::{MissingSymbols, Names, SymbolSources, archive, dwarf, elf};
+use super::{MissingSymbols, Names, SymbolSources, archive, dwarf, elf, go};
 
 /// Finds symbol files and reads names from them. The default looks nowhere but at the recorded paths.
 #[derive(Default)]
@@ -223,7 +223,12 @@ impl Symbolizer {
             _ => frames.iter().map(|frame| frame.instruction()).collect(),
         };
         let has_dwarf = found.files().any(|file| file.has_dwarf);
-        let reason = if has_dwarf { None } else { Some(MissingSymbols::Stripped(path)) };
+        // A stripped Go program still has its functions and lines.
+        let reason = if has_dwarf || files.iter().any(go::is_go) {
+            None
+        } else {
+            Some(MissingSymbols::Stripped(path))
+        };
         let companions = CompanionFiles { symbolizer: self, module, found: &found };
         Ok((dwarf::resolve(&files, &companions, &addresses, monitor), reason))
     }

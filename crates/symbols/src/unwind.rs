@@ -1,6 +1,8 @@
 //! Unwinds the copies of stacks that `--call-graph dwarf` and runlane's recorder take, using each binary's unwind
 //! tables.
 
+use std::ops::Range;
+
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Unwinder as _};
@@ -123,11 +125,13 @@ pub struct Unwinder<'a> {
     tables: FxHashMap<ModuleId, Option<UnwindTables>>,
     /// framehop's caches of unwind rules, made on first need.
     caches: Option<(CacheX86_64, CacheAarch64)>,
+    /// Unwinding stops on reaching these addresses.
+    foreign_code: Range<u64>,
 }
 
 impl<'a> Unwinder<'a> {
     pub fn new(symbolizer: &'a Symbolizer, monitor: &'a Monitor) -> Unwinder<'a> {
-        Unwinder { symbolizer, monitor, tables: FxHashMap::default(), caches: None }
+        Unwinder { symbolizer, monitor, tables: FxHashMap::default(), caches: None, foreign_code: 0..0 }
     }
 
     pub fn has_tables(&self, module: ModuleId) -> bool {
@@ -214,6 +218,24 @@ impl Unwind for Unwinder<'_> {
 }
 
 impl Unwinder<'_> {
+    /// Like [`Unwind::unwind`], but stops in `foreign_code`, which only its runtime can unwind. If it gets there, it
+    /// returns the registers of that frame, whose instruction is the last of `callers` unless it is the innermost.
+    pub fn unwind_until(
+        &mut self,
+        table: &StackTable,
+        space: &Space,
+        (registers, memory): (Registers, &[u8]),
+        foreign_code: Range<u64>,
+        callers: &mut Vec<u64>,
+    ) -> (Unwound, Option<Registers>) {
+        let copy = StackCopy { address: registers.stack, bytes: memory };
+        let mut position = Position { registers, is_return: false };
+        self.foreign_code = foreign_code;
+        let unwound = contained(|| self.walk(table, space, &mut position, copy, callers));
+        let has_reached = std::mem::take(&mut self.foreign_code).contains(&position.registers.instruction);
+        (unwound.unwrap_or(Unwound::CutShort), has_reached.then_some(position.registers))
+    }
+
     /// Like [`Unwind::unwind`], for a blocked thread of this machine. `/proc` gives only its instruction and its stack
     /// pointer. So where a function is unwound by its frame pointer, the stack is searched for that function's frame.
     pub fn unwind_blocked(
@@ -316,6 +338,9 @@ impl Unwinder<'_> {
             && let Some(mapping) = space.mapping_at(address)
         {
             *position = Position { registers: state.at(address), is_return };
+            if self.foreign_code.contains(&address) {
+                break;
+            }
             let tables = self.tables.entry(mapping.module).or_insert_with(|| {
                 contained(|| load_tables(self.symbolizer, table.module(mapping.module), is_arm)).flatten()
             });

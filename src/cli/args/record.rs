@@ -49,6 +49,9 @@ pub struct RecordArgs {
     /// CPU samples per second
     #[arg(long, value_name = "N", default_value_t = 499, value_parser = clap::value_parser!(u64).range(1..=20_000))]
     pub frequency: u64,
+    /// Do not ask Node and .NET for the names of their code, which is done through the command's environment
+    #[arg(long)]
+    pub no_runtime_flags: bool,
     /// Record an Android device through adb. COMMAND, such as `adb shell am start`, runs on this machine
     #[arg(long)]
     pub android: bool,

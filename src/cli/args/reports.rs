@@ -197,6 +197,8 @@ pub enum WeighingArg {
     Wall,
     /// The stacks that woke these threads, weighted by the off-CPU time that each wake-up ended
     Wakers,
+    /// The stacks of parked goroutines, weighted by the time that all of them spent there
+    Goroutines,
 }
 
 impl From<WeighingArg> for Weighing {
@@ -206,6 +208,7 @@ impl From<WeighingArg> for Weighing {
             WeighingArg::OffCpu => Weighing::OffCpu,
             WeighingArg::Wall => Weighing::Wall,
             WeighingArg::Wakers => Weighing::Wakers,
+            WeighingArg::Goroutines => Weighing::Goroutines,
         }
     }
 }

@@ -109,6 +109,13 @@ fn finish_file(ended: &Ended, path: &Path, symbolizer: &Symbolizer, monitor: &Mo
         notes.push(format!("symbols were not stored in the recording: {error}"));
     }
     symbolizer.release_files();
+    let settings = ended.clean_up_after_runtimes();
+    if !settings.is_empty() {
+        notes.push(format!(
+            "to name its functions, the command was given {}; --no-runtime-flags turns that off",
+            settings.join(" and ")
+        ));
+    }
     notes
 }
 
@@ -176,6 +183,7 @@ pub fn run(args: &RecordArgs) -> Result<()> {
         command: runlane_record::command(args.command()),
         waits_for_children: args.wait_children,
         duration: args.duration,
+        gives_runtime_flags: !args.no_runtime_flags,
         frequency: args.frequency,
         path: path.clone(),
         may_replace: args.force,

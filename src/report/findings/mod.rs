@@ -6,6 +6,7 @@
 
 pub mod markdown;
 mod of_calls;
+mod of_runtimes;
 mod remedies;
 mod sentences;
 pub mod standstill;

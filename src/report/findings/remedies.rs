@@ -6,6 +6,8 @@ use runlane_analysis::code::{WaitKind, Weighing};
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, ObjectKind, Role};
 use runlane_trace::event::WaitTarget;
 
+use super::of_runtimes::runtime_remedy;
+
 /// A wait or a sync that happens at least this often is cheaper to avoid than to speed up.
 const MANY_TIMES: u64 = 20;
 /// Below this many bytes, a read or a write costs more than its data does.
@@ -23,10 +25,12 @@ fn stack_of(finding: &Finding, role: Role) -> Option<&FindingStack> {
 pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
     let is_windows = loaded.timeline.is_windows();
     let is_frequent = finding.occurrences >= MANY_TIMES;
-    let has_samples = loaded.code.is_some_and(|code| code.has(Weighing::Cpu));
+    let has_samples = loaded.code.is_some_and(|code| code.has(Weighing::Cpu))
+        && (!loaded.timeline.has_sampled_states || stack_of(finding, Role::Loser).is_some());
     let is_own_crowd =
         finding.culprit().is_some_and(|rival| loaded.pools().of(rival) == loaded.pools().of(finding.loser));
     match finding.cause {
+        _ if let Some(remedy) = runtime_remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = call_remedy(loaded, finding) => remedy,
         Cause::SystemCalls if has_small_transfers(finding) => {
             "Buffer the data, so that each call moves more of it."
@@ -34,6 +38,10 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         Cause::SystemCalls => "Make fewer of those calls, or move less data through them.",
         Cause::Memory => {
             "Reuse memory instead of freeing it and asking for more, touch less of it, or use huge pages."
+        }
+        Cause::Gc => "Allocate less, or give it a larger heap.",
+        Cause::Imports => {
+            "Import those modules only in the functions that need them, or keep the process running."
         }
         Cause::Spinning => {
             "Wait for the event itself, as on a condition variable, instead of checking in a loop."
@@ -219,6 +227,9 @@ pub fn how_to_confirm(loaded: &LoadedTrace, finding: &Finding) -> Option<&'stati
         loaded.code.is_some_and(|code| code.wait_kind(waiter.code.stack) == Some(WaitKind::Poll))
     });
     Some(match finding.cause {
+        _ if finding.is_on(ObjectKind::Goroutines) => {
+            "The recording does not show which goroutine waited for which. Go's execution tracer does."
+        }
         Cause::Affinity => {
             "A trace does not hold affinity masks, so check them with `taskset -p` or in Task Manager."
         }

@@ -11,6 +11,7 @@ use runlane_analysis::code::{Code, Function, FunctionId, Layer, system_call_of, 
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, HotSpot, ObjectKind, Role, SubjectKind};
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 
+use super::of_runtimes::blocks_event_loop;
 use super::remedies::remedy;
 use crate::report::activity::slice_name;
 use crate::report::code::{module_label, steps};
@@ -118,6 +119,9 @@ impl Wording<'_> {
                 self.short(&slice_name(loaded.activity.names.get(name)))
             );
         }
+        if blocks_event_loop(loaded, finding) {
+            text += " That blocked its event loop.";
+        }
         if finding.kernel_between_waits > 0 {
             text += &format!(
                 " Between the waits it ran in the kernel for {}.",
@@ -147,7 +151,7 @@ impl Wording<'_> {
         text
     }
 
-    fn short(&self, name: &str) -> String {
+    pub(super) fn short(&self, name: &str) -> String {
         shortened_within(name, self.brevity.max_name_width)
     }
 
@@ -178,11 +182,15 @@ impl Wording<'_> {
     fn amount(&self) -> String {
         let Finding { occurrences, cause, .. } = *self.finding;
         let cost = self.finding.cost - self.finding.kernel_between_waits;
-        let is_running = cause.is_running()
+        // Neither the waits for the GIL nor those between looks at goroutines are the program's own.
+        let is_uncounted = cause.is_running()
+            || self.finding.is_on(ObjectKind::Goroutines)
+            || self.finding.is_for_the_gil(self.loaded)
+            || self.finding.longest_wait == 0 && cause == Cause::Gc
             || matches!(cause, Cause::Interrupts | Cause::Dependency) && !self.is_round_trip();
         let is_mostly_one_wait = self.finding.longest_wait >= cost - cost / 5;
         let are_waits_counted = !self.has_no_states() && !self.loaded.timeline.has_sampled_states;
-        if occurrences > 1 && !is_running && !is_mostly_one_wait && are_waits_counted {
+        if occurrences > 1 && !is_uncounted && !is_mostly_one_wait && are_waits_counted {
             format!("{} times, {} in all,", count(occurrences), duration(cost))
         } else {
             format!("for {}", duration(cost))
@@ -223,6 +231,7 @@ impl Wording<'_> {
         let was = if self.names_the_pool() { "were" } else { "was" };
         // An amount that counts the waits ends in a comma, which must not be doubled or end the clause.
         let clause = match finding.cause {
+            _ if let Some(clause) = self.in_a_runtime(amount, &place, likely) => clause,
             _ if let Some(awaited) = self.awaited() => format!("waited{amount}{place}{likely} {awaited}"),
             Cause::SystemCalls | Cause::Memory | Cause::Spinning => self.in_the_kernel(amount, &place),
             Cause::Compute | Cause::Dependency if finding.is_on(ObjectKind::Kernel) => {
@@ -242,6 +251,7 @@ impl Wording<'_> {
             Cause::Interrupts => {
                 format!("{was} interrupted{amount}{}{}", self.culprit("by"), self.place(Role::Interrupt))
             }
+            Cause::Gc | Cause::Imports => format!("ran{amount}{mostly}"),
             Cause::ProcessStarts => "was one of very many short-lived processes".to_owned(),
             Cause::Lock if finding.is_convoy => format!(
                 "waited{amount}{place}{likely} for one lock, at which {} queue: they wake each other in turn, and while one waits another is at work",
@@ -367,7 +377,7 @@ impl Wording<'_> {
         )
     }
 
-    fn stack(&self, role: Role) -> Option<&FindingStack> {
+    pub(super) fn stack(&self, role: Role) -> Option<&FindingStack> {
         self.finding.stacks.iter().find(|stack| stack.role == role)
     }
 
@@ -380,9 +390,9 @@ impl Wording<'_> {
         let Some(code) = self.loaded.code else { return String::new() };
         let spot = &stack.code;
         let name = |function: FunctionId| {
-            let Function { name, layer, .. } = &code.functions[function];
+            let Function { name, layer, is_from_runtime, .. } = &code.functions[function];
             // The C library's own name for `read` is `__GI___libc_read`.
-            let call = if *layer == Layer::Runtime { system_call_of(name) } else { None };
+            let call = if *layer == Layer::Runtime && !is_from_runtime { system_call_of(name) } else { None };
             self.short(&printable(call.unwrap_or(without_copy_suffix(name))))
         };
         let mut names: Vec<String> =
@@ -394,7 +404,9 @@ impl Wording<'_> {
             // The sentence names the call anyway, and its wrapper in the C library says no more.
             Some(callee) if names.is_empty() && self.is_said_by_the_call(stack, callee) => String::new(),
             Some(callee) if names.is_empty() => format!(" in {}", name(callee)),
-            Some(callee) if stack.is_running && self.finding.kernel.is_none() => {
+            Some(callee)
+                if stack.is_running && self.finding.kernel.is_none() && self.finding.cause != Cause::Gc =>
+            {
                 format!(" in {}, calling {}", names.join(" ← "), name(callee))
             }
             _ if !names.is_empty() => format!(" in {}", names.join(" ← ")),

@@ -123,7 +123,7 @@ pub fn limit(loaded: &LoadedTrace, explanation: &Explanation, limit: Limit) -> S
             "Only a sample of the time was followed, so figures are estimates. A range, a filter or a tid narrows the search.".to_owned()
         }
         Limit::SampledStates => {
-            "States were sampled, so shares of short waits are estimates, and running has no stacks.".to_owned()
+            "States were sampled, so shares of short waits are estimates, and native code that runs has no stacks.".to_owned()
         }
         Limit::HiddenCalls(thread) => format!(
             "The recorder was not allowed to read the calls and stacks of {}. Yama's ptrace_scope hides those of a process that runlane did not start, and a set-user-ID or undumpable process hides its own. Start it under `runlane record`, or record as root.",

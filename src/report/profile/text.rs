@@ -34,6 +34,7 @@ pub fn write_blocks(scale: Scale, of: Weighing, profile: &[Weighed], out: &mut d
     for (number, Weighed { stack, weight, .. }) in profile.iter().enumerate() {
         let is_wait = weight.off_cpu > 0 && of != Weighing::Wakers;
         let occurrences = match of {
+            Weighing::Goroutines => counted(weight.count, "sample"),
             Weighing::Wakers => counted(weight.count, "wake-up"),
             _ if is_wait => format!("{} off the CPU", counted(weight.count, "time")),
             _ => counted(weight.count, "sample"),

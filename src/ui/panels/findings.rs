@@ -53,9 +53,15 @@ fn finding_count(context: PaneContext) -> usize {
 /// Where a cause is one of the lanes' states, it has that state's colour.
 fn colour(cause: Option<Cause>) -> Color {
     match cause {
-        Some(Cause::Compute | Cause::SlowCpu | Cause::SystemCalls | Cause::Memory | Cause::Spinning) => {
-            theme::RUNNING
-        }
+        Some(
+            Cause::Compute
+            | Cause::SlowCpu
+            | Cause::SystemCalls
+            | Cause::Memory
+            | Cause::Spinning
+            | Cause::Gc
+            | Cause::Imports,
+        ) => theme::RUNNING,
         Some(Cause::Dependency | Cause::ProcessStarts) => theme::MARK,
         Some(Cause::Starved | Cause::Affinity | Cause::Overload | Cause::Throttled | Cause::WakeLatency) => {
             theme::READY

@@ -3,7 +3,8 @@
 //! A thread's *lane*, its sequence of states, holds no stacks. Each *occurrence* of a stack is stored under the tid
 //! that it concerns, and a query walks a thread's lane and its occurrences together.
 //!
-//! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean.
+//! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean, and
+//!   `runtimes` what those of languages' runtimes do.
 //! - `holders`: which thread a tid's stacks belong to.
 //! - `stops`: a thread's times off the CPU, each with its stack.
 //! - `profile`: weighs stacks by samples or by time. `tallies` sums the result, and `flame` makes a tree of it.
@@ -14,6 +15,7 @@ mod functions;
 mod holders;
 mod places;
 mod profile;
+mod runtimes;
 mod stops;
 mod tallies;
 mod vocabulary;
@@ -25,6 +27,7 @@ pub use functions::{Function, FunctionId, Functions};
 use holders::TidHolders;
 pub use places::{CodeTarget, Places};
 pub use profile::{Depth, ProfileEntry, ProfileQuery, Weighed, Weighing, Weight, Who};
+pub use runtimes::Meaning;
 pub use stops::Stop;
 pub use tallies::{CodeWeight, by_function, by_module, by_path};
 pub use vocabulary::{Layer, WaitKind, system_call_of, without_copy_suffix};
@@ -147,7 +150,9 @@ impl Code {
     fn library_names(&self, stack: StackId) -> impl Iterator<Item = &str> {
         let functions = self.functions_of(stack).map(|function| &self.functions[function]);
         let outside_kernel = functions.skip_while(|function| function.layer.is_kernel());
-        outside_kernel.take_while(|function| function.layer == Layer::Runtime).map(|function| &*function.name)
+        outside_kernel
+            .take_while(|function| function.layer == Layer::Runtime && !function.is_from_runtime)
+            .map(|function| &*function.name)
     }
 
     /// The system call whose wrapper a sample fell in.
@@ -194,15 +199,18 @@ impl Code {
     /// The function that best names a stack: the innermost that is the program's own, if possible with a name. Failing that, the innermost named
     /// one of the runtime, then of the kernel, and then any.
     pub fn own_function(&self, stack: StackId) -> Option<FunctionId> {
-        let functions = || self.functions_of(self.folded(stack, Depth::Folded));
-        let find = |is_wanted: &dyn Fn(&Function) -> bool| {
-            functions().find(|&function| is_wanted(&self.functions[function]))
+        let layers = || self.layers_of(self.folded(stack, Depth::Folded));
+        let find = |wanted: Layer, needs_name: bool| {
+            layers().find(|&(function, layer)| {
+                layer == wanted && (self.functions[function].is_named || !needs_name)
+            })
         };
-        find(&|function| function.layer == Layer::Program && function.is_named)
-            .or_else(|| find(&|function| function.layer == Layer::Program))
-            .or_else(|| find(&|function| function.layer == Layer::Runtime && function.is_named))
-            .or_else(|| find(&|function| function.layer == Layer::Kernel && function.is_named))
-            .or_else(|| functions().next())
+        let found = find(Layer::Program, true)
+            .or_else(|| find(Layer::Program, false))
+            .or_else(|| find(Layer::Runtime, true))
+            .or_else(|| find(Layer::Kernel, true))
+            .or_else(|| layers().next());
+        found.map(|(function, _)| function)
     }
 
     /// Whether a thread that waits in `stack` probably has nothing to do, so that the wait's length says little.

@@ -37,10 +37,13 @@ pub enum Weighing {
     Wall,
     /// The stacks that woke the chosen threads, each by the time off the CPU that it ended.
     Wakers,
+    /// The stacks of parked goroutines, each by the time that all of them spent there.
+    Goroutines,
 }
 
 impl Weighing {
-    pub const ALL: [Weighing; 4] = [Weighing::Cpu, Weighing::OffCpu, Weighing::Wall, Weighing::Wakers];
+    pub const ALL: [Weighing; 5] =
+        [Weighing::Cpu, Weighing::OffCpu, Weighing::Wall, Weighing::Wakers, Weighing::Goroutines];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -48,6 +51,7 @@ impl Weighing {
             Weighing::OffCpu => "off-CPU",
             Weighing::Wall => "wall",
             Weighing::Wakers => "wakers",
+            Weighing::Goroutines => "goroutines",
         }
     }
 }
@@ -227,6 +231,7 @@ impl Code {
             Weighing::Cpu => self.stacks.has(StackRole::Sample),
             Weighing::OffCpu | Weighing::Wall => has_stops,
             Weighing::Wakers => self.stacks.has(StackRole::Wake),
+            Weighing::Goroutines => self.stacks.has(StackRole::Parked),
         }
     }
 
@@ -373,6 +378,12 @@ impl Code {
             weight: span.nanos(),
             is_off_cpu,
         };
+        if of == Weighing::Goroutines {
+            for parked in self.occurrences(timeline, StackRole::Parked, thread, query.span) {
+                visit(ProfileEntry { is_off_cpu: true, ..ProfileEntry::of_sample(Some(thread), parked) });
+            }
+            return;
+        }
         if self.counts_samples(of) {
             let samples = self
                 .occurrences(timeline, StackRole::Sample, thread, query.span)

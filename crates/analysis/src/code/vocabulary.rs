@@ -30,7 +30,7 @@ const SCHEDULER_FUNCTIONS: &str = "\
 /// The system's and the languages' libraries, in lower case.
 const RUNTIME_MODULES: &str = "libc.so* libc-2* libpthread* ld-linux* ld-2* ld-musl* librt* libdl* libm.so* libstdc++* \
     libc++* libgcc_s* libgomp* linker linker64 [vdso] [unknown] libart.so libbinder.so libhwbinder.so libutils.so \
-    libjvm.so libjli.so python python2* python3* libpython* node libnode* perl libperl* libruby* \
+    libjvm.so libjli.so libjava.so libcoreclr.so libclrjit.so libuv.so* python python2* python3* libpython* node libnode* perl libperl* libruby* \
     ntdll.dll kernel32.dll kernelbase.dll win32u.dll user32.dll wow64* ucrtbase* msvcrt.dll msvcp* vcruntime*";
 /// Runtime functions that may be linked or inlined into a program's own module.
 const RUNTIME_FUNCTIONS: &str = "std::* <std::* core::* <core::* alloc::* <alloc::* parking_lot* <parking_lot* \
@@ -81,7 +81,7 @@ pub fn system_call_of(function: &str) -> Option<&str> {
     call.filter(|call| !WITHOUT_THE_KERNEL.contains(call))
 }
 
-fn matches_any(name: &str, patterns: &str) -> bool {
+pub(super) fn matches_any(name: &str, patterns: &str) -> bool {
     let name = name.trim_start_matches('_');
     // A compiler's copies of a function end in `.isra.0` or the like.
     let matches_whole_name = |pattern: &str| {

@@ -12,6 +12,7 @@ use super::account::{Account, Share, Walk};
 use super::candidate::Candidate;
 use super::groups::{Doing, Group, GroupKey};
 use super::hot_code::HotSpot;
+use super::running::total;
 use super::subjects::{Baseline, Subject, SubjectKind};
 use crate::LoadedTrace;
 use crate::blind_spots::merged;
@@ -92,7 +93,7 @@ impl Accounted {
             return vec![whole(group.nanos)];
         }
         let running = group.divided_running(loaded);
-        let own_nanos = group.nanos - running.kernel_nanos();
+        let own_nanos = group.nanos - running.other_nanos();
         let mut spots = loaded.code.map(|code| HotSpot::split(code, &running.stacks)).unwrap_or_default();
         // Dividing by weights rounds down, and the first part takes up what that leaves.
         let divided: u64 = spots.iter().map(|spot| spot.nanos).capped_sum();
@@ -105,6 +106,14 @@ impl Accounted {
             .collect();
         if parts.is_empty() && own_nanos > 0 {
             parts.push(whole(own_nanos));
+        }
+        for (cause, stacks) in &running.overheads {
+            let mut part = whole(total(stacks));
+            part.finding.cause = *cause;
+            part.finding.object = Object::of_overhead(*cause);
+            let describe = if *cause == Cause::Imports { HotSpot::of_imports } else { HotSpot::of };
+            part.hot_spot = loaded.code.and_then(|code| describe(code, stacks));
+            parts.push(part);
         }
         if let Some(kernel) = running.kernel {
             let mut part = whole(kernel.nanos);

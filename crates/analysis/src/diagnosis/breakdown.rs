@@ -101,7 +101,7 @@ pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -
         let object = group.object(loaded);
         if group.is_work() {
             let running = group.divided_running(loaded);
-            let mut rest = group.nanos - running.kernel_nanos();
+            let mut rest = group.nanos - running.other_nanos();
             if let Some(kernel) = &running.kernel {
                 let caller = kernel.stacks.first().and_then(|&(stack, _)| function(stack));
                 add(
@@ -110,6 +110,11 @@ pub fn rows<'a>(loaded: &LoadedTrace, groups: impl Iterator<Item = &'a Group>) -
                     caller,
                     kernel.nanos,
                 );
+            }
+            for (cause, stacks) in &running.overheads {
+                for &(stack, nanos) in stacks {
+                    add(*cause, Object::of_overhead(*cause), function(stack), nanos);
+                }
             }
             for &(stack, nanos) in &running.stacks {
                 add(cause, object, function(stack), nanos);

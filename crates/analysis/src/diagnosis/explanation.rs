@@ -193,7 +193,11 @@ fn choose_subjects(loaded: &LoadedTrace, topic: &Topic, span: Span) -> (Vec<Subj
                 is_our_recorder(timeline, thread)
                     || timeline.thread(thread).process.is_some_and(|process| recorders.contains(&process))
             };
-            filter.threads(timeline).filter(lives).filter(|thread| !is_ours(thread)).collect()
+            filter
+                .threads(timeline)
+                .filter(lives)
+                .filter(|thread| !is_ours(thread) && !loaded.serves_runtime(*thread))
+                .collect()
         }
     };
     chosen.extend(subjects::SOURCES.iter().flat_map(|source| source(loaded, &threads, span)));
@@ -292,6 +296,10 @@ fn add_gains(loaded: &LoadedTrace, accounted: &[Accounted], ranked: &mut [Candid
         return;
     };
     for (candidate, gain) in ranked.iter_mut().filter(|candidate| candidate.subject == 0).zip(gains) {
+        // Go moves work between its threads with no wait that the replay could follow.
+        if candidate.involved.iter().any(|&thread| loaded.runs_goroutines(thread)) {
+            continue;
+        }
         // The replay shortens only the waits.
         let gain = gain.saturating_add(candidate.finding.kernel_between_waits);
         candidate.finding.gain = candidate.finding.gain.map(|cost| cost.min(gain));

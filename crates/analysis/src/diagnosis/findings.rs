@@ -2,9 +2,10 @@
 
 use runlane_model::activity::NameId;
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Span, ThreadIndex};
+use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 
 use super::{FindingStack, KernelCounts, Route, Step, SubjectKind};
+use crate::LoadedTrace;
 use crate::graph::ThreadWait;
 use crate::labels::{Cause, Object, ObjectKind};
 use crate::policy::POLICY;
@@ -83,6 +84,15 @@ impl Finding {
 
     pub fn is_on(&self, kind: ObjectKind) -> bool {
         self.object.is_some_and(|object| object.kind == kind)
+    }
+
+    /// What the call that was waited in was on, if the trace has that.
+    pub fn target(&self, loaded: &LoadedTrace) -> Option<WaitTarget> {
+        Some(loaded.call(self.object?.call?).target)
+    }
+
+    pub fn is_for_the_gil(&self, loaded: &LoadedTrace) -> bool {
+        self.target(loaded) == Some(WaitTarget::InterpreterLock)
     }
 
     /// The threads whose lanes tell the finding's story, the victim first.

@@ -74,12 +74,22 @@ impl GroupKey {
             Some((WaitTarget::File, call_name)) => {
                 key = GroupKey { object_name: None, call_name, site: 0, ..key }
             }
-            Some((WaitTarget::Server | WaitTarget::Listener | WaitTarget::FileLock, _)) | None => {}
+            // There is one of each of these, wherever a thread meets it.
+            Some((WaitTarget::InterpreterLock | WaitTarget::Collector, _)) => {
+                key = GroupKey { object_name: None, holder_pool: None, site: 0, ..key }
+            }
+            Some((
+                WaitTarget::Server | WaitTarget::Listener | WaitTarget::FileLock | WaitTarget::RuntimeLock,
+                _,
+            ))
+            | None => {}
             // Any other object is known only by an address or a number, which may be another each time.
             Some(_) => key.object_name = None,
         }
         match cause {
             Cause::ProcessStarts => GroupKey { doing: Doing::Running, loser_pool: None, site: 0, ..key },
+            Cause::Gc => GroupKey { site: 0, ..key },
+            Cause::Lock if key.object_kind == Some(ObjectKind::Goroutines) => key,
             _ if cause.is_of_a_crowd() => {
                 GroupKey { doing: Doing::Ready, holder_pool: None, loser_pool: None, site: 0, ..key }
             }

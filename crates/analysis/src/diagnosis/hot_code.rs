@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use runlane_trace::base::capped::CappedSum;
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
 
 use super::groups::heaviest;
+use super::running::total;
 use crate::code::{Code, Depth, FunctionId, Layer};
 
 /// The innermost function is often a helper that says little alone, so its callers are named too.
@@ -30,9 +30,10 @@ pub struct HotSpot {
     pub nanos: u64,
 }
 
-fn own_functions(code: &Code, stack: StackId) -> impl Iterator<Item = FunctionId> {
-    code.functions_of(stack)
-        .filter(|&id| code.functions[id].layer == Layer::Program && code.functions[id].is_named)
+pub(super) fn own_functions(code: &Code, stack: StackId) -> impl Iterator<Item = FunctionId> {
+    let own =
+        code.layers_of(stack).filter(|&(id, layer)| layer == Layer::Program && code.functions[id].is_named);
+    own.map(|(id, _)| id)
 }
 
 /// The nearest function that is the user's own, or else the nearest with a name.
@@ -53,8 +54,10 @@ fn callee(code: &Code, stack: StackId) -> Option<FunctionId> {
         };
         return outside_kernel.take_while(|&id| code.functions[id].module == module).find(is_named);
     }
-    let within_users_code = code.functions_of(stack).take_while(|&id| layer(id) != Layer::Program);
-    within_users_code.filter(|&id| layer(id) == Layer::Runtime && code.functions[id].is_named).last()
+    let within_users_code = code.layers_of(stack).take_while(|&(_, layer)| layer != Layer::Program);
+    let named =
+        within_users_code.filter(|&(id, layer)| layer == Layer::Runtime && code.functions[id].is_named);
+    named.last().map(|(id, _)| id)
 }
 
 /// The innermost of the user's functions that, with all that it calls, has at least `min_nanos` of `stacks`.
@@ -79,15 +82,17 @@ fn innermost_with(code: &Code, stacks: &[(StackId, u64)], min_nanos: u64) -> Opt
         .map(|(_, function)| function)
 }
 
-fn total(stacks: &[(StackId, u64)]) -> u64 {
-    stacks.iter().map(|&(_, nanos)| nanos).capped_sum()
-}
-
 impl HotSpot {
     /// Describes all of `stacks` by the innermost function that has half of their time. The heaviest stack must come
     /// first. `None` if there are no stacks.
     pub fn of(code: &Code, stacks: &[(StackId, u64)]) -> Option<HotSpot> {
         HotSpot::under(code, stacks, innermost_with(code, stacks, total(stacks).div_ceil(2)))
+    }
+
+    /// Like [`Self::of`], for stacks that import. Its modules are those that were imported.
+    pub fn of_imports(code: &Code, stacks: &[(StackId, u64)]) -> Option<HotSpot> {
+        let modules = module_shares(stacks, |stack| code.imported_module(stack));
+        Some(HotSpot { callee: None, modules, ..HotSpot::of(code, stacks)? })
     }
 
     /// Splits `stacks` into parts that could each be made faster on its own. The heaviest stack must come first.
@@ -122,14 +127,15 @@ impl HotSpot {
         let callee = heaviest(calls.filter_map(|&(stack, nanos)| Some((callee(code, stack)?, nanos))));
         let callee =
             callee.filter(|&(_, in_callee)| in_callee >= nanos.div_ceil(2)).map(|(callee, _)| callee);
-        Some(HotSpot { stack, functions, callee, modules: module_shares(code, stacks), nanos })
+        let modules = module_shares(stacks, |stack| code.functions[code.functions_of(stack).next()?].module);
+        Some(HotSpot { stack, functions, callee, modules, nanos })
     }
 }
 
-fn module_shares(code: &Code, stacks: &[(StackId, u64)]) -> Vec<(u32, u64)> {
+fn module_shares(stacks: &[(StackId, u64)], module_of: impl Fn(StackId) -> Option<u32>) -> Vec<(u32, u64)> {
     let mut by_module: FxHashMap<u32, u128> = FxHashMap::default();
     for &(stack, nanos) in stacks {
-        if let Some(module) = code.functions_of(stack).next().and_then(|leaf| code.functions[leaf].module) {
+        if let Some(module) = module_of(stack) {
             *by_module.entry(module).or_default() += u128::from(nanos);
         }
     }

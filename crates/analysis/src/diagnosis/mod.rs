@@ -2,7 +2,7 @@
 //!
 //! 1. `subjects` chooses what to account for: the recorded command, families of slices, pools' work items and so on.
 //! 2. `path` follows each through the wait-for graph, in labelled steps that add up to its time. `account` walks all of
-//!    a subject, or a sample of a very large one.
+//!    a subject, or a sample of a very large one. `goroutines` says what a Go program with idle threads waited for.
 //! 3. `groups` sums the steps by cause and object, and `breakdown` also by function. `running` tells the kernel's time
 //!    from the program's.
 //! 4. `baselines` picks the groups that are well above what is expected, and `candidate` describes each as one of the
@@ -21,6 +21,7 @@ mod candidate;
 mod contrast;
 mod explanation;
 mod findings;
+mod goroutines;
 mod groups;
 mod hot_code;
 mod path;

@@ -1,8 +1,9 @@
 //! The critical path: a thread's own time, and for each of its waits the path of whoever ended that wait.
 
-use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason, WaitTarget};
 use runlane_trace::stacks::{StackId, StackRole, Unit};
 
+use super::goroutines::Holdup;
 use super::hot_code::telling_function;
 use crate::LoadedTrace;
 use crate::graph::chain::MAX_HOPS;
@@ -174,6 +175,10 @@ impl<'a> Walker<'a> {
 
     fn cover_wait(&mut self, wait: &Wait, part: Span, approach: Approach) {
         let timeline = self.loaded.timeline;
+        if wait.call.is_some_and(|call| call.target == WaitTarget::Scheduler) {
+            self.cover_goroutines(wait, part, approach);
+            return;
+        }
         let Wait { thread, span, stack, idleness, is_ongoing, .. } = *wait;
         let has_timed_out = wait.call.is_some_and(|call| call.expiry == Expiry::TimedOut);
         let labelled = LabelledWait { thread, span, stack, idleness, is_ongoing, has_timed_out };
@@ -223,6 +228,39 @@ impl<'a> Walker<'a> {
         let rest = Approach { is_inferred: onward.is_inferred, ..approach };
         let label = labels::of_short_lived(self.loaded, link.thread).unwrap_or(label);
         self.push(thread, Span::new(gone, part.to), state, label, Some(labelled), rest);
+    }
+
+    /// One of Go's threads is idle only because the work is elsewhere: on another thread, or in a parked goroutine.
+    fn cover_goroutines(&mut self, wait: &Wait, part: Span, approach: Approach) {
+        let thread = wait.thread;
+        self.waiters.push(thread);
+        for (span, holdup) in self.loaded.go_holdups(thread, part, &self.waiters) {
+            match holdup {
+                Holdup::Thread(other) if approach.hops < MAX_HOPS => {
+                    self.cover(
+                        other,
+                        span,
+                        approach.through(Link { thread: other, proof: Proof::Coincidence }),
+                    );
+                }
+                _ => {
+                    let (label, stack) = match holdup {
+                        Holdup::Parked(label, stack) => (label, stack),
+                        Holdup::Thread(_) => (Label::UNKNOWN, StackId::EMPTY),
+                    };
+                    let labelled = LabelledWait {
+                        thread,
+                        span,
+                        stack,
+                        idleness: Idleness::Blocked,
+                        is_ongoing: false,
+                        has_timed_out: false,
+                    };
+                    self.push(thread, span, State::Waiting(wait.reason), label, Some(labelled), approach);
+                }
+            }
+        }
+        self.waiters.pop();
     }
 
     /// Adds a step. `label` is the interval's own, which an enclosing wait or a short-lived process may replace.

@@ -95,6 +95,7 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
         earlier.absorb(ranked, loaded);
     }
     kept.sort_by_key(|ranked| Reverse(ranked.weight));
+    put_the_gil_first(loaded, &mut kept);
     let min_weight = kept.first().map_or(0, |first| first.weight / POLICY.minor_divisor);
     // Once something stands out from a subject's rounds, the rounds themselves are no news, unless they are a command's.
     let is_first_routine = kept.first().is_some_and(|first| first.standing == Standing::Routine);
@@ -105,6 +106,22 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
     };
     kept.retain(|ranked| ranked.weight >= min_weight && is_news(ranked));
     kept.into_iter().map(|ranked| ranked.candidate).collect()
+}
+
+/// Two threads that share the GIL each wait for it as long as they run, so chance would decide which of the two comes
+/// first. The wait is what the user cannot know, and its finding names the code that ran as well.
+fn put_the_gil_first(loaded: &LoadedTrace, kept: &mut [Ranked]) {
+    let Some(index) = kept.iter().position(|own| own.candidate.finding.is_for_the_gil(loaded)) else {
+        return;
+    };
+    let process = |ranked: &Ranked| loaded.timeline.thread(ranked.candidate.finding.loser).process;
+    let is_its_running = |other: &&Ranked| {
+        other.candidate.group.is_work()
+            && process(other) == process(&kept[index])
+            && kept[index].weight >= other.weight / 2
+    };
+    let passed_count = kept[..index].iter().rev().take_while(is_its_running).count();
+    kept[index - passed_count..=index].rotate_right(1);
 }
 
 /// The candidate's cost, less the part in which its threads lost time side by side.
@@ -171,6 +188,10 @@ pub fn is_same_trouble(loaded: &LoadedTrace, one: &Finding, other: &Finding) -> 
     match (one.cause, other.cause) {
         // These are the whole machine's.
         (Cause::Overload, Cause::Overload) | (Cause::WakeLatency, Cause::WakeLatency) => true,
+        (Cause::Gc, Cause::Gc) => process(one) == process(other),
+        (Cause::Lock, Cause::Lock) if one.is_for_the_gil(loaded) && other.is_for_the_gil(loaded) => {
+            process(one) == process(other)
+        }
         (Cause::Deadlock, Cause::Deadlock) if is_in_deadlock_with(loaded, one, other.loser) => true,
         // A thread that is woken while its group is throttled just seems slow to wake.
         (Cause::Throttled, Cause::Throttled | Cause::WakeLatency) | (Cause::Deadlock, Cause::Deadlock) => {
@@ -195,7 +216,7 @@ impl Ranked {
         let is_same = is_same_trouble(loaded, &own.finding, &its.finding);
         // One subject's findings are different time, and each part of its running needs a fix of its own.
         if own.subject == its.subject {
-            return is_same && !own.group.is_work();
+            return is_same && (!own.group.is_work() || own.finding.cause == Cause::Gc);
         }
         if is_same {
             return true;

@@ -1,4 +1,4 @@
-//! Divides a group's running into the program's own code and time in the kernel, and names what the kernel did.
+//! Divides a group's running into the program's own code, its runtime's work and time in the kernel, and names what the kernel did.
 //!
 //! Without privilege there are no samples of the kernel. The kernel's counts then say how many reads, writes and page
 //! faults there were, and the samples that fall in the C library's wrappers say which calls were made, and from where.
@@ -15,7 +15,7 @@ use super::account::{Share, scaled};
 use super::groups::{Group, heaviest};
 use super::path::Step;
 use crate::LoadedTrace;
-use crate::code::Code;
+use crate::code::{Code, Meaning};
 use crate::labels::Cause;
 use crate::policy::POLICY;
 
@@ -48,18 +48,37 @@ pub struct KernelWork {
 
 #[derive(Default)]
 pub struct DividedRunning {
-    /// The samples of the time that is not the kernel's.
+    /// The samples of the program's own work.
     pub stacks: WeighedStacks,
     pub kernel: Option<KernelWork>,
+    /// The samples of the runtime's work for the program, which are not in `stacks`.
+    pub overheads: Vec<(Cause, WeighedStacks)>,
 }
 
 impl DividedRunning {
-    pub fn kernel_nanos(&self) -> u64 {
-        self.kernel.as_ref().map_or(0, |kernel| kernel.nanos)
+    /// The time that is not the program's own work.
+    pub fn other_nanos(&self) -> u64 {
+        let overheads = self.overheads.iter().map(|(_, stacks)| total(stacks));
+        overheads.chain(self.kernel.as_ref().map(|kernel| kernel.nanos)).capped_sum()
+    }
+
+    fn new(code: Option<&Code>, mut stacks: WeighedStacks, kernel: Option<KernelWork>) -> DividedRunning {
+        let mut overheads = Vec::new();
+        let mut take_out = |cause: Cause, is_part: &dyn Fn(&Code, StackId) -> bool| {
+            let part: WeighedStacks = stacks
+                .extract_if(.., |&mut (stack, _)| code.is_some_and(|code| is_part(code, stack)))
+                .collect();
+            if !part.is_empty() {
+                overheads.push((cause, part));
+            }
+        };
+        take_out(Cause::Gc, &|code, stack| code.means(stack, Meaning::CollectsGarbage));
+        take_out(Cause::Imports, &Code::is_importing);
+        DividedRunning { stacks, kernel, overheads }
     }
 }
 
-fn total(stacks: &[(StackId, u64)]) -> u64 {
+pub fn total(stacks: &[(StackId, u64)]) -> u64 {
     stacks.iter().map(|&(_, nanos)| nanos).capped_sum()
 }
 
@@ -145,7 +164,10 @@ impl Group {
         let in_kernel = match code {
             // Weights in other units say nothing of the time between samples.
             Some(code) if code.stacks.sampling.unit != Unit::Nanos => 0,
-            Some(code) if !code.has_kernel_frames() => self.nanos.saturating_sub(total(&samples)),
+            // A runtime's stacks that were sampled from `/proc` stand for the time in the kernel too.
+            Some(code) if !code.has_kernel_frames() && !loaded.timeline.has_sampled_states => {
+                self.nanos.saturating_sub(total(&samples))
+            }
             _ => usage.map_or(0, |usage| scaled(self.nanos, usage.kernel_nanos, usage.cpu_nanos())),
         };
         // A short time may lack samples by chance.
@@ -162,7 +184,7 @@ impl Group {
                 }
                 Some(cause) => (Some(cause), &Code::is_in_kernel),
                 None if in_kernel == 0 || has_kernel_samples => {
-                    return DividedRunning { stacks: samples, kernel: None };
+                    return DividedRunning::new(code, samples, None);
                 }
                 None => (None, &Code::is_in_kernel),
             };
@@ -170,7 +192,9 @@ impl Group {
             samples.into_iter().partition(|&(stack, _)| code.is_some_and(|code| is_part(code, stack)));
         let nanos = total(&stacks) + if has_kernel_samples { 0 } else { in_kernel };
         let calls = code.map(|code| named_calls(code, &stacks)).unwrap_or_default();
-        if cause == Some(Cause::Memory) {
+        if loaded.timeline.has_sampled_states {
+            stacks.clone_from(&own);
+        } else if cause == Some(Cause::Memory) {
             stacks = self.weighed_stacks(loaded, StackRole::PageFault);
         }
         let kernel = KernelWork {
@@ -179,7 +203,7 @@ impl Group {
             stacks: stretched_to(&stacks, nanos),
             counts: KernelCounts { usage, calls },
         };
-        DividedRunning { stacks: own, kernel: (nanos > 0).then_some(kernel) }
+        DividedRunning::new(code, own, (nanos > 0).then_some(kernel))
     }
 }
 

@@ -109,7 +109,7 @@ impl Candidate {
             }
             return stacks;
         }
-        if finding.thread != finding.loser {
+        if finding.thread != finding.loser && !loaded.runs_goroutines(finding.thread) {
             let during_worst = longest.iter().filter(|share| finding.worst.holds(share.step.span));
             stacks.extend(finder.off_cpu(
                 Role::Victim,
@@ -118,6 +118,20 @@ impl Candidate {
             ));
         }
         stacks.extend(self.losers_stack(&finder, &longest));
+        if finding.cause == Cause::Lock
+            && finding.is_on(ObjectKind::Goroutines)
+            && let Some(waiters) = stacks.last()
+            && let Some((code, is_running)) =
+                loaded.likely_go_holder(finding.loser, finding.worst, &waiters.code)
+        {
+            stacks.push(FindingStack {
+                role: Role::Culprit,
+                thread: finding.loser,
+                is_running,
+                is_idle: false,
+                code,
+            });
+        }
         if finding.cause == Cause::PriorityInversion {
             let holder = longest[0].step.thread;
             stacks.extend(finder.off_cpu(Role::Holder, holder, &[longest[0].step.span]));

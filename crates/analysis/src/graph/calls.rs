@@ -99,6 +99,8 @@ impl LoadedTrace<'_> {
     fn expiry(&self, seen: &CallSighting, wait: Span, is_borrowed: bool) -> Expiry {
         let limit = match seen.timeout {
             Timeout::Never => return Expiry::Never,
+            // A wait for the GIL times out only to ask for it again.
+            _ if self.call(seen.call).target == WaitTarget::InterpreterLock => return Expiry::NotReached,
             Timeout::Unknown => return Expiry::Unknown,
             Timeout::After(nanos) => nanos,
             Timeout::At(time) => time - if is_borrowed { seen.span.from } else { wait.from },
@@ -138,7 +140,12 @@ impl LoadedTrace<'_> {
             WaitTarget::File if reason == WaitReason::SLEEP || by_stack == Some(WaitKind::Lock) => by_stack,
             WaitTarget::File => Some(WaitKind::Disk),
             WaitTarget::PageFault => Some(WaitKind::PageFault),
-            WaitTarget::Mutex | WaitTarget::FileLock | WaitTarget::KernelLock => Some(WaitKind::Lock),
+            WaitTarget::Mutex
+            | WaitTarget::InterpreterLock
+            | WaitTarget::RuntimeLock
+            | WaitTarget::FileLock
+            | WaitTarget::KernelLock => Some(WaitKind::Lock),
+            WaitTarget::Collector | WaitTarget::Background | WaitTarget::Scheduler => None,
             WaitTarget::Timer => Some(WaitKind::Timer),
             WaitTarget::Child | WaitTarget::Join => Some(WaitKind::Child),
             WaitTarget::Events => Some(WaitKind::Poll),
@@ -161,7 +168,7 @@ impl WaitCall {
     pub(super) fn link(self) -> Option<Link> {
         let proof = match self.target {
             WaitTarget::Child | WaitTarget::Join => Proof::Awaited,
-            WaitTarget::Mutex | WaitTarget::FileLock => Proof::Holder,
+            target if target.is_mutex() || target == WaitTarget::FileLock => Proof::Holder,
             _ if self.expiry == Expiry::TimedOut => return None,
             _ => Proof::Holder,
         };

@@ -139,7 +139,15 @@ impl LoadedTrace<'_> {
         let site = self.site(stack);
         let call = self.call_of(thread, span, stack);
         let kind = self.kind_of_wait(reason, stack, call);
-        if is_always_blocked(kind, reason) || self.convoy_during(thread, span, kind, waker).is_some() {
+        let is_runtimes_own =
+            |call: WaitCall| matches!(call.target, WaitTarget::Background | WaitTarget::Scheduler);
+        if site.serves_runtime || call.is_some_and(is_runtimes_own) {
+            return Idleness::Idle;
+        }
+        if is_always_blocked(kind, reason)
+            || site.is_collecting
+            || self.convoy_during(thread, span, kind, waker).is_some()
+        {
             return Idleness::Blocked;
         }
         if let Some(idleness) = call.and_then(|call| self.idleness_by_call(thread, span, call)) {
@@ -170,7 +178,7 @@ impl LoadedTrace<'_> {
         match call.target {
             _ if call.holder.is_some() && self.deadlock(thread, span).is_some() => Some(Idleness::Blocked),
             WaitTarget::Listener | WaitTarget::Terminal | WaitTarget::Signal => Some(Idleness::Idle),
-            WaitTarget::Stopped => Some(Idleness::Blocked),
+            WaitTarget::Stopped | WaitTarget::Collector => Some(Idleness::Blocked),
             WaitTarget::Server if !is_event_loop() => Some(Idleness::Blocked),
             WaitTarget::Pipe | WaitTarget::Peer if self.call(call.id).is_write && !is_event_loop() => {
                 Some(Idleness::Blocked)

@@ -33,6 +33,9 @@ impl PossibleWakers {
             (WaitTarget::File | WaitTarget::PageFault | WaitTarget::Terminal | WaitTarget::Stopped, _) => {
                 PossibleWakers::None
             }
+            (WaitTarget::Collector | WaitTarget::Background | WaitTarget::Scheduler, _) => {
+                PossibleWakers::None
+            }
             (WaitTarget::Child, _) => PossibleWakers::Any,
             (_, Some(process)) => PossibleWakers::InProcess(process),
             (WaitTarget::Server, None) => PossibleWakers::None,
@@ -65,7 +68,9 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
     let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
     let around_the_end = Span::new(lately.from, wait.to.shifted(MAX_WAKE_LATENCY_NANOS));
     let mut best: Option<(u64, ThreadIndex)> = None;
-    for other in recent_occupants(timeline, lately).filter(|&other| other != thread && is_possible(other)) {
+    for other in recent_occupants(timeline, lately)
+        .filter(|&other| other != thread && is_possible(other) && !loaded.serves_runtime(other))
+    {
         let history = timeline.history(other);
         let (running, ready) = history.running_and_ready(wait);
         // A thread that works on and on ends no wait that a timer would explain.

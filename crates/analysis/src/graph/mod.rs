@@ -7,6 +7,7 @@
 //! - `loopback`: a soft interrupt within the sender's own call is the sender's wake-up.
 //! - `inferred`: links for a trace without wake-ups, and `sampled` for one whose states were sampled.
 //! - `sites` and `idleness`: tell a thread's wait for work from a wait in the midst of its work.
+//! - `runtime_threads`: a runtime's own threads, which are nobody's subject.
 //! - `convoys`: cycles of threads that take turns at one lock.
 //! - `chain`: lists the wake-ups behind one wait.
 
@@ -17,6 +18,7 @@ mod cycles;
 mod idleness;
 mod inferred;
 mod loopback;
+mod runtime_threads;
 mod sampled;
 mod sites;
 
@@ -50,6 +52,8 @@ pub(crate) struct GraphMemo {
     /// For each thread.
     loops: OnceLock<Vec<OnceLock<idleness::KnownLoops>>>,
     convoys: OnceLock<convoys::Convoys>,
+    /// For each thread, whether it is a runtime's own.
+    runtime_threads: OnceLock<Vec<OnceLock<bool>>>,
     /// For each process, its threads.
     threads_by_process: OnceLock<Vec<Vec<ThreadIndex>>>,
 }
@@ -150,6 +154,8 @@ impl LoadedTrace<'_> {
         let link = match (next, wake) {
             // An interrupt that a text trace does not flag seems to be whichever thread it struck.
             _ if kind == Some(WaitKind::Timer) => None,
+            // Whoever wakes one of Go's idle threads only has work to spare.
+            _ if call.is_some_and(|call| call.target == WaitTarget::Scheduler) => None,
             // Of a waker that is not recorded, the wait's call says more than its lane does.
             (_, Some(wake)) => {
                 let to_waker = self.waking_thread(thread, wake);

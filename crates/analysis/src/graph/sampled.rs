@@ -49,10 +49,16 @@ pub fn link(
     let timeline = loaded.timeline;
     let process = match (wakers, call?.target) {
         (PossibleWakers::InProcess(process), _) => process,
-        (_, WaitTarget::Futex | WaitTarget::Mutex | WaitTarget::Events) => timeline.thread(thread).process?,
+        (_, target) if target.is_mutex() || matches!(target, WaitTarget::Futex | WaitTarget::Events) => {
+            timeline.thread(thread).process?
+        }
         _ => return None,
     };
-    let others = loaded.threads_of(process).iter().copied().filter(|&other| other != thread);
+    let others = loaded
+        .threads_of(process)
+        .iter()
+        .copied()
+        .filter(|&other| other != thread && !loaded.serves_runtime(other));
     let ranked = others.take(MAX_THREADS_TRIED).filter_map(|other| {
         let distance = distance_to_a_run(loaded, other, wait.to)?;
         let (running, ready) = timeline.history(other).running_and_ready(wait);

@@ -8,7 +8,7 @@ use runlane_trace::stacks::StackId;
 use rustc_hash::FxBuildHasher;
 
 use crate::LoadedTrace;
-use crate::code::{Code, Depth, FunctionId, WaitKind};
+use crate::code::{Code, Depth, FunctionId, Layer, Meaning, WaitKind};
 
 /// This many of the innermost functions tell sites apart. A recorder may not have unwound much further.
 const COMPARED_FUNCTIONS: usize = 12;
@@ -18,6 +18,9 @@ pub struct Site {
     /// A hash of the innermost functions, or 0 if there is no stack.
     pub id: u64,
     pub kind: Option<WaitKind>,
+    pub is_collecting: bool,
+    /// It is in one of a runtime's own threads.
+    pub serves_runtime: bool,
     /// The number of functions outside the kernel.
     pub depth: usize,
     /// The outermost function. The depths of two sites can be compared only if they share it.
@@ -32,8 +35,21 @@ impl Site {
         let depth = all.len() - in_kernel;
         // Some recorders take only the kernel's part of a stack.
         let telling = if depth > 0 { &all[in_kernel..] } else { &all[..] };
-        let id = FxBuildHasher.hash_one(&telling[..telling.len().min(COMPARED_FUNCTIONS)]);
-        Site { id, kind: code.wait_kind(stack), depth, root: all.last().copied() }
+        // Under a runtime's frames lie so many of libraries that the comparison must reach the user's own.
+        let is_users = |function: &FunctionId| {
+            code.functions[*function].is_from_runtime && code.functions[*function].layer == Layer::Program
+        };
+        let compared_count =
+            telling.iter().position(is_users).map_or(0, |index| index + 1).max(COMPARED_FUNCTIONS);
+        let id = FxBuildHasher.hash_one(&telling[..telling.len().min(compared_count)]);
+        Site {
+            id,
+            kind: code.wait_kind(stack),
+            is_collecting: code.means(stack, Meaning::CollectsGarbage),
+            serves_runtime: code.means(stack, Meaning::ServesRuntime),
+            depth,
+            root: all.last().copied(),
+        }
     }
 }
 

@@ -12,7 +12,7 @@ pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let call = wait.call?;
     let (cause, kind) = match call.target {
         WaitTarget::File if wait.kind == Some(WaitKind::Disk) => (Cause::Disk, ObjectKind::File),
-        WaitTarget::Mutex | WaitTarget::FileLock | WaitTarget::KernelLock => {
+        target if target.is_mutex() || matches!(target, WaitTarget::FileLock | WaitTarget::KernelLock) => {
             let holder = wait.link.map(|link| link.thread).or(call.holder);
             return Some(Label::shown(Cause::Lock, Object::held_by(ObjectKind::Lock, holder)));
         }

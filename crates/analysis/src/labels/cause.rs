@@ -11,6 +11,10 @@ pub enum Cause {
     Memory,
     /// The thread ran only to wait, as by yielding in a loop.
     Spinning,
+    /// The thread collected garbage, or stood still for a collection.
+    Gc,
+    /// The thread ran to import modules.
+    Imports,
     Interrupts,
     /// The time went to one of very many short-lived processes.
     ProcessStarts,
@@ -42,6 +46,8 @@ impl Cause {
             Cause::SystemCalls => "system_calls",
             Cause::Memory => "memory",
             Cause::Spinning => "spinning",
+            Cause::Gc => "gc",
+            Cause::Imports => "imports",
             Cause::Interrupts => "interrupts",
             Cause::ProcessStarts => "process_starts",
             Cause::Lock => "lock",
@@ -62,7 +68,15 @@ impl Cause {
 
     /// Whether the time went to a thread's own running.
     pub fn is_running(self) -> bool {
-        matches!(self, Cause::Compute | Cause::SlowCpu | Cause::SystemCalls | Cause::Memory | Cause::Spinning)
+        matches!(
+            self,
+            Cause::Compute
+                | Cause::SlowCpu
+                | Cause::SystemCalls
+                | Cause::Memory
+                | Cause::Spinning
+                | Cause::Imports
+        )
     }
 
     /// Whether a crowd of threads is to blame, and not the one that happened to run.

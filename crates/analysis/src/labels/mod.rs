@@ -5,6 +5,7 @@
 
 mod calls;
 mod cause;
+mod collector;
 mod crowding;
 mod deadlock;
 mod dependency;
@@ -31,6 +32,7 @@ use crate::graph::Wait;
 
 const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
     deadlock::shown,
+    collector::label,
     calls::label,
     disk::label,
     queueing::rate_controlled,
@@ -80,6 +82,10 @@ pub enum ObjectKind {
     Timer,
     /// Running in the kernel, or running that has no samples in a recording that may not sample the kernel.
     Kernel,
+    /// A garbage collector.
+    Collector,
+    /// What parked goroutines waited for, while Go's threads had nothing to run.
+    Goroutines,
 }
 
 impl ObjectKind {
@@ -100,6 +106,8 @@ impl ObjectKind {
             ObjectKind::Socket => "socket",
             ObjectKind::Timer => "timer",
             ObjectKind::Kernel => "kernel",
+            ObjectKind::Collector => "collector",
+            ObjectKind::Goroutines => "goroutines",
         }
     }
 }
@@ -118,6 +126,11 @@ pub struct Object {
 impl Object {
     pub const fn of(kind: ObjectKind) -> Object {
         Object::held_by(kind, None)
+    }
+
+    /// The object of a runtime's work that has this cause.
+    pub fn of_overhead(cause: Cause) -> Option<Object> {
+        (cause == Cause::Gc).then_some(Object::of(ObjectKind::Collector))
     }
 
     pub const fn held_by(kind: ObjectKind, holder: Option<ThreadIndex>) -> Object {

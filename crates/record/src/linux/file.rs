@@ -65,14 +65,18 @@ pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> F
         own_events::HEARTBEAT,
         own_events::WAIT,
         own_events::USAGE,
+        own_events::THREAD_NAME,
+        own_events::FRAME,
+        own_events::NOTE,
+        own_events::GOROUTINES,
     ];
     // With no event of perf's, the states are sampled.
     if events.is_empty() {
-        own.push(own_events::SAMPLED_STATES);
+        own.extend([own_events::SAMPLED_STATES, own_events::SAMPLE]);
     }
     for event in own {
         let mut builder = events::tracepoint(event.tracepoint().into());
-        if event.id() == own_events::WAIT.id() {
+        if event.has_chains {
             builder.sample(SampleFlag::CALLCHAIN);
         }
         builder.context_switch(event.id() == own_events::SAMPLED_STATES.id());

@@ -11,7 +11,9 @@
 //! - Running: `work` starts the threads, which are in `pipeline` and `watcher`, and `ending` says when to stop.
 //! - Each record passes `order`, `sieve`, `census`, `unwinding` and `escapes`. `records` and `own_events` have their
 //!   layouts.
-//! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`, with its `lasting_waits`.
+//! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`, with its `lasting_waits`
+//!   and `lasting_names`.
+//! - `runtimes` adds the frames of Python, Node, Java, Go and .NET.
 //! - The command: `inheritance`, `signals`, and the `keeper` of its marker pipe.
 //! - The system: `machine` reads `/proc`, and `sys` has calls that `perf-event2` lacks. Only `sys` and `inheritance`
 //!   use `unsafe`.
@@ -24,6 +26,7 @@ mod events;
 mod file;
 mod inheritance;
 pub mod keeper;
+mod lasting_names;
 mod lasting_waits;
 mod machine;
 mod order;
@@ -33,6 +36,7 @@ mod prober;
 mod records;
 mod reserve;
 mod rings;
+mod runtimes;
 mod session;
 mod sieve;
 mod signals;
@@ -47,6 +51,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::Child;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
@@ -55,6 +60,9 @@ use parking_lot::{Condvar, Mutex};
 use rustix::process::{Pid, Signal};
 
 use keeper::Keeper;
+#[doc(hidden)]
+pub use runtimes::read_nonsense;
+use runtimes::{Leftovers, Runtimes};
 pub use session::{Ended, Recording, Session};
 pub use window::{Flight, Judge};
 pub use work::Outcome;
@@ -77,6 +85,8 @@ pub struct Plan {
     pub duration: Option<Duration>,
     /// Whether recording goes on until the target's last descendant has exited.
     pub waits_for_children: bool,
+    /// Whether the command's environment may ask Node and .NET for the names of their code.
+    pub gives_runtime_flags: bool,
     /// CPU samples in each second.
     pub frequency: u64,
     pub path: PathBuf,
@@ -135,6 +145,8 @@ struct SharedState {
     recorded_pids: Mutex<(u64, Vec<u32>)>,
     /// The programs that the kernel stopped recording.
     escaped: Mutex<BTreeSet<String>>,
+    runtimes: Arc<Runtimes>,
+    leftovers: Mutex<Leftovers>,
 }
 
 fn is_running(child: &mut Child) -> bool {

@@ -1,15 +1,18 @@
 //! The recorder's own events. They pose as tracepoints, so that perf can print them. docs/marks.md specifies them,
 //! under "Recordings".
 
-use runlane_trace::base::bytes::until_nul;
+use runlane_trace::base::bytes::{patch, until_nul};
+use runlane_trace::base::secrets::TextKind;
 use runlane_trace::event::{CallNumbers, UsageCounts};
-use runlane_trace::format::perf::record::{self, RawRecord};
+use runlane_trace::format::perf::record::{self, RawRecord, own_tracepoint};
 use runlane_trace::format::perf::write::words;
 
 use super::records::{self, IN_USER, NO_CPU, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task};
 
 /// A longer text, such as a marker, a command line or a path, is truncated.
 pub const MAX_TEXT_BYTES: usize = 4000;
+/// The longest call chain. The kernel stops at this length, and perf takes a longer chain for a damaged one.
+pub const MAX_ADDRESSES: usize = 127;
 /// The size of the fields that all tracepoints start with.
 const COMMON_BYTES: usize = 8;
 /// The ids of our own events start here, beyond any that the kernel hands out.
@@ -23,6 +26,7 @@ pub struct OwnEvent {
     number: u16,
     pub name: &'static str,
     fields: &'static [Field],
+    pub has_chains: bool,
     /// How perf prints the event.
     printed: &'static str,
 }
@@ -31,6 +35,7 @@ pub const MARKER: OwnEvent = OwnEvent {
     number: 0,
     name: "ftrace:print",
     fields: &[("unsigned long ip", 8), ("char buf[]", 0)],
+    has_chains: false,
     printed: r#""tracing_mark_write: %s", REC->buf"#,
 };
 
@@ -38,6 +43,7 @@ pub const COMMAND_LINE: OwnEvent = OwnEvent {
     number: 1,
     name: "runlane:command_line",
     fields: &[("long pid", 8), ("char line[]", 0)],
+    has_chains: false,
     printed: r#""pid=%ld line=%s", REC->pid, REC->line"#,
 };
 
@@ -45,12 +51,12 @@ pub const HEARTBEAT: OwnEvent = OwnEvent {
     number: 2,
     name: "runlane:recording",
     fields: &[("long number", 8), ("char text[]", 0)],
+    has_chains: false,
     printed: r#""%s", REC->text"#,
 };
 
-/// Its samples have call chains.
 pub const WAIT: OwnEvent = OwnEvent {
-    number: 3,
+    number: own_tracepoint::WAIT,
     name: "runlane:wait",
     fields: &[
         ("unsigned int target", 4),
@@ -62,6 +68,7 @@ pub const WAIT: OwnEvent = OwnEvent {
         ("__data_loc char[] holder", 4),
         ("__data_loc char[] object", 4),
     ],
+    has_chains: true,
     printed: "\"target=%u flags=%u timeout=%lu holder_pid=%u holder_tid=%u call=%s holder=%s object=%s\", \
         REC->target, REC->flags, REC->timeout, REC->holder_pid, REC->holder_tid, \
         __get_str(call), __get_str(holder), __get_str(object)",
@@ -79,6 +86,7 @@ pub const USAGE: OwnEvent = OwnEvent {
         ("unsigned long bytes", 8),
         ("unsigned long page_faults", 8),
     ],
+    has_chains: false,
     printed: "\"nanos=%lu user_nanos=%lu kernel_nanos=%lu reads=%lu writes=%lu bytes=%lu page_faults=%lu\", \
         REC->nanos, REC->user_nanos, REC->kernel_nanos, REC->reads, REC->writes, REC->bytes, REC->page_faults",
 };
@@ -88,8 +96,52 @@ pub const SAMPLED_STATES: OwnEvent = OwnEvent {
     number: 5,
     name: "runlane:sampled_states",
     fields: &[("long number", 8)],
+    has_chains: false,
     printed: r#""%ld", REC->number"#,
 };
+
+pub const THREAD_NAME: OwnEvent = OwnEvent {
+    number: 6,
+    name: "runlane:thread_name",
+    fields: &[("char name[]", 0)],
+    has_chains: false,
+    printed: r#""name=%s", REC->name"#,
+};
+
+pub const FRAME: OwnEvent = OwnEvent {
+    number: own_tracepoint::FRAME,
+    name: "runlane:frame",
+    fields: &[
+        ("unsigned long address", 8),
+        ("unsigned int line", 4),
+        ("__data_loc char[] module", 4),
+        ("__data_loc char[] function", 4),
+        ("__data_loc char[] file", 4),
+    ],
+    has_chains: false,
+    printed: "\"address=%lx line=%u module=%s function=%s file=%s\", \
+        REC->address, REC->line, __get_str(module), __get_str(function), __get_str(file)",
+};
+
+pub const NOTE: OwnEvent = OwnEvent {
+    number: own_tracepoint::NOTE,
+    name: "runlane:note",
+    fields: &[("char text[]", 0)],
+    has_chains: false,
+    printed: r#""%s", REC->text"#,
+};
+
+/// It takes the place of perf's CPU samples where there are none.
+pub const SAMPLE: OwnEvent = OwnEvent {
+    number: own_tracepoint::SAMPLE,
+    name: "runlane:sample",
+    fields: &[("unsigned long nanos", 8)],
+    has_chains: true,
+    printed: r#""nanos=%lu", REC->nanos"#,
+};
+
+pub const GOROUTINES: OwnEvent =
+    OwnEvent { number: own_tracepoint::GOROUTINES, name: "runlane:goroutines", ..SAMPLE };
 
 impl OwnEvent {
     pub const fn id(&self) -> u64 {
@@ -144,6 +196,14 @@ impl OwnEvent {
         [&records::header(record::SAMPLE, IN_USER, body.len())[..], &body].concat()
     }
 
+    /// A sample that stands for `nanos` in `stack`. Its period has that number too.
+    fn weighed_stack(&self, task: Task, time: u64, nanos: u64, stack: &[u64]) -> Vec<u8> {
+        let chain = [words(&[stack.len() as u64 + 1, PERF_CONTEXT_USER]), words(stack)].concat();
+        let mut sample = self.sample(task, time, &chain, &words(&[nanos]), &[]);
+        patch(&mut sample, SAMPLE_START_BYTES - 8, &nanos.to_le_bytes());
+        sample
+    }
+
     /// A sample of an event that has one number and one text.
     fn with_text(&self, task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
         self.sample(task, time, &[], &[&number.to_le_bytes()[..], &terminated(text)].concat(), &[])
@@ -152,6 +212,47 @@ impl OwnEvent {
 
 fn terminated(text: &[u8]) -> Vec<u8> {
     [&text[..text.len().min(MAX_TEXT_BYTES)], &[0]].concat()
+}
+
+/// Adds a field for each of `texts`, with its length and its offset in the payload, and then the texts.
+fn add_located_texts(fields: &mut Vec<u8>, texts: [&[u8]; 3]) {
+    let texts = texts.map(terminated);
+    let mut offset = COMMON_BYTES + fields.len() + 4 * texts.len();
+    for text in &texts {
+        fields.extend(((text.len() << 16 | offset) as u32).to_le_bytes());
+        offset += text.len();
+    }
+    fields.extend(texts.concat());
+}
+
+/// A record must stay under 64 KB, and no chain is written whole that is longer than this.
+fn bounded(stack: &[u64]) -> &[u64] {
+    &stack[..stack.len().min(2 * MAX_ADDRESSES)]
+}
+
+pub fn thread_name(task: Task, time: u64, name: &str) -> Vec<u8> {
+    THREAD_NAME.sample(task, time, &[], &terminated(TextKind::Message.masked(name).as_bytes()), &[])
+}
+
+/// Defines a made-up address. `texts` are the frame's module, its function and its file.
+pub fn frame(task: Task, time: u64, address: u64, line: u32, texts: [&[u8]; 3]) -> Vec<u8> {
+    let mut fields = [&address.to_le_bytes()[..], &line.to_le_bytes()].concat();
+    add_located_texts(&mut fields, texts);
+    FRAME.sample(task, time, &[], &fields, &[])
+}
+
+pub fn note(task: Task, time: u64, text: &str) -> Vec<u8> {
+    NOTE.sample(task, time, &[], &terminated(text.as_bytes()), &[])
+}
+
+/// A thread ran for `nanos` since its last sample, and is now in `stack`.
+pub fn sample(task: Task, time: u64, nanos: u64, stack: &[u64]) -> Vec<u8> {
+    SAMPLE.weighed_stack(task, time, nanos, bounded(stack))
+}
+
+/// Goroutines were parked in `stack`, for `nanos` in all since the last look at them.
+pub fn goroutines(task: Task, time: u64, nanos: u64, stack: &[u64]) -> Vec<u8> {
+    GOROUTINES.weighed_stack(task, time, nanos, bounded(stack))
 }
 
 pub fn marker(task: Task, time: u64, line: &[u8]) -> Vec<u8> {
@@ -191,11 +292,13 @@ pub struct BlockedStack {
     pub pointer: u64,
     /// A copy of the stack, from its pointer on.
     pub memory: Vec<u8>,
+    /// The made-up addresses of the frames that its runtime gave, innermost first.
+    pub runtime_frames: Vec<u64>,
 }
 
 /// A wait that a thread was seen in. `texts` are its call, its holder and its object.
 ///
-/// The sample ends with the stack's pointer and copy, which [`blocked_stack_in`] reads and unwinding then removes.
+/// The sample's chain has the instruction and the runtime's frames. It ends with the stack's pointer and copy, which [`blocked_stack_in`] reads and unwinding then removes.
 pub fn seen_wait(
     task: Task,
     time: u64,
@@ -206,18 +309,13 @@ pub fn seen_wait(
     let CallNumbers { target, flags, timeout, holder_pid, holder_tid } = numbers;
     let mut fields =
         words(&[target | flags << 32, timeout, u64::from(holder_pid) | u64::from(holder_tid) << 32]);
-    let texts = texts.map(terminated);
-    // Each text is found through a field that has its length and its offset in the payload.
-    let mut offset = COMMON_BYTES + fields.len() + 4 * texts.len();
-    for text in &texts {
-        fields.extend(((text.len() << 16 | offset) as u32).to_le_bytes());
-        offset += text.len();
-    }
-    fields.extend(texts.concat());
+    add_located_texts(&mut fields, texts);
     match stack {
         None => WAIT.sample(task, time, &words(&[0]), &fields, &[]),
-        Some(BlockedStack { instruction, pointer, memory }) => {
-            let chain = words(&[2, PERF_CONTEXT_USER, *instruction]);
+        Some(BlockedStack { instruction, pointer, memory, runtime_frames }) => {
+            let frames = bounded(runtime_frames);
+            let chain =
+                [words(&[2 + frames.len() as u64, PERF_CONTEXT_USER, *instruction]), words(frames)].concat();
             let whole_words = &memory[..memory.len() / 8 * 8];
             WAIT.sample(task, time, &chain, &fields, &[&pointer.to_le_bytes(), whole_words].concat())
         }

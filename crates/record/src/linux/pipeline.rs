@@ -32,6 +32,8 @@ use super::{SharedState, machine, prober, records};
 
 /// The rings are read this often even if they are nearly empty.
 const ROUND_INTERVAL: Duration = Duration::from_millis(100);
+/// The same while unwinding reads a process's memory, which is gone once that process has ended.
+const PROMPT_ROUND_INTERVAL: Duration = Duration::from_millis(25);
 /// How late a record may arrive. The kernel stamps a record before publishing it, and our own come by another thread.
 const MAX_LATENESS_NANOS: u64 = 50_000_000;
 /// A round larger than this means heavy load. The wait for late records is then shortened, since a long wait would only
@@ -63,9 +65,11 @@ pub fn drain(
     let mut are_rings_empty = true;
     let mut horizon = 0;
     loop {
-        let timeout = ending.deadline.map_or(ROUND_INTERVAL, |deadline| {
-            ROUND_INTERVAL.min(deadline.saturating_duration_since(Instant::now()))
-        });
+        let is_prompt = shared.runtimes.needs_prompt_unwinding();
+        let interval = if is_prompt { PROMPT_ROUND_INTERVAL } else { ROUND_INTERVAL };
+        let timeout = ending
+            .deadline
+            .map_or(interval, |deadline| interval.min(deadline.saturating_duration_since(Instant::now())));
         if are_rings_empty {
             let enter_key = if ending.takes_enter { Some(stdin.as_fd()) } else { None };
             let watched: Vec<_> =
@@ -101,7 +105,8 @@ pub fn drain(
         if are_rings_empty {
             // The horizon advances only once all rings are empty, since until then they may hold older records.
             let is_loaded = bytes.len() > LARGE_ROUND_BYTES;
-            let lateness = if is_loaded { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
+            let lateness =
+                if is_loaded || is_prompt { MAX_LATENESS_UNDER_LOAD_NANOS } else { MAX_LATENESS_NANOS };
             let probed_until =
                 shared.probed_until.load(SeqCst).max(began.saturating_sub(prober::MAX_LAG_NANOS));
             horizon = horizon.max(probed_until.min(began - lateness));
@@ -154,11 +159,14 @@ impl<'a> Processor<'a> {
             return;
         }
         let start = out.len();
-        let is_from_prober = own_events::WAIT.wrote(raw) || own_events::USAGE.wrote(raw);
+        let has_own_chain =
+            [own_events::WAIT, own_events::SAMPLE, own_events::GOROUTINES].iter().any(|own| own.wrote(raw));
+        let is_from_prober =
+            has_own_chain || own_events::USAGE.wrote(raw) || own_events::THREAD_NAME.wrote(raw);
         match raw.kind {
             // The prober also finds tasks that the kernel does not record.
             _ if is_from_prober && !self.census.has_thread(records::task_of(raw).tid) => {}
-            _ if own_events::WAIT.wrote(raw) => _ = self.unwinding.rewrite_seen_wait(raw, out),
+            _ if has_own_chain => _ = self.unwinding.rewrite_own(raw, out),
             record::SAMPLE if layout.has_stack_copy => {
                 self.unwinding.rewrite(raw, &layout, &self.census, out)
             }
@@ -197,7 +205,12 @@ impl<'a> Processor<'a> {
             sorter.add_from_rings(bytes);
             sorter.add_own(std::mem::take(&mut shared.own_records.lock()));
             out.clear();
-            sorter.release(horizon, |raw| self.process(raw, &mut out));
+            sorter.release(horizon, |raw| {
+                if let Some(line) = own_events::command_line_in(raw) {
+                    shared.leftovers.lock().note_command_line(records::task_of(raw).pid, line);
+                }
+                self.process(raw, &mut out);
+            });
             let pids: Vec<u32> = self.census.pids().collect();
             let is_heartbeat_due = horizon != u64::MAX && horizon >= last_heartbeat + HEARTBEAT_NANOS;
             if is_heartbeat_due && !pids.is_empty() {

@@ -27,6 +27,7 @@ use super::file::{self, UnnamedRecording};
 use super::keeper::{self, Keeper, MARKER_VARIABLE};
 use super::own_events;
 use super::prober::{Brief, Prober};
+use super::runtimes::{RuntimeFlags, Runtimes};
 use super::sieve::Sieve;
 use super::source::PerfSource;
 use super::watcher::Watcher;
@@ -41,6 +42,7 @@ pub struct Session {
     refusal: Option<String>,
     watcher: Watcher,
     keeper: Option<Keeper>,
+    runtimes: Arc<Runtimes>,
     surround: FileMetadata,
     /// The limit on open descriptors, as it was before it was raised for our events.
     descriptor_limit: Rlimit,
@@ -98,6 +100,11 @@ impl Session {
             Rlimit { current: descriptor_limit.maximum, ..descriptor_limit },
         );
         inheritance::keep_exit_codes();
+        let flags = match &mut plan.command {
+            Some(command) if plan.gives_runtime_flags => RuntimeFlags::give(command),
+            _ => RuntimeFlags::default(),
+        };
+        let runtimes = Arc::new(Runtimes::new(flags));
         let mut watcher = Watcher::new()?;
         // The keeper starts now, since any later it would inherit the command's events.
         let has_command = plan.command.is_some();
@@ -110,7 +117,7 @@ impl Session {
         };
         watcher.rings = std::mem::take(&mut perf.exec_rings);
         let surround = file::surround(&perf.events, &perf.rings.opened, &cpus);
-        Ok(Session { plan, perf, refusal, watcher, keeper, surround, descriptor_limit })
+        Ok(Session { plan, perf, refusal, watcher, keeper, runtimes, surround, descriptor_limit })
     }
 
     /// One line for the user on each thing that is not recorded, with how to get it.
@@ -197,7 +204,7 @@ impl Session {
     pub fn start(mut self, symbolizer: Arc<Symbolizer>) -> Result<Recording> {
         let takes_enter = self.takes_enter();
         let lasting = self.lasting_records();
-        let shared = Arc::new(SharedState::default());
+        let shared = Arc::new(SharedState { runtimes: Arc::clone(&self.runtimes), ..SharedState::default() });
         let is_flight_recorder = self.plan.flight.is_some();
         let signals = signals::relay(Arc::clone(&shared), is_flight_recorder)?;
         let path = &self.plan.path;
@@ -256,7 +263,7 @@ impl Session {
                 .map(|own| keeper::setting(own.marker_path())),
         };
         // Until the lock is released, the command is not reaped, and so can still be read.
-        let prober = Prober::new(brief, discovery);
+        let prober = Prober::new(brief, discovery, self.runtimes);
         let command_exit =
             command.as_ref().and_then(|child| pidfd_open(Pid::from_child(child), PidfdFlags::empty()).ok());
         *shared.keeper.lock() = self.keeper;
@@ -328,6 +335,13 @@ impl Ended {
     /// The programs that the kernel stopped recording.
     pub fn escaped(&self) -> Vec<String> {
         self.shared.escaped.lock().iter().cloned().collect()
+    }
+
+    /// Removes the files that flags for runtimes have left, and returns those of the settings that some process took.
+    pub fn clean_up_after_runtimes(&self) -> Vec<String> {
+        let flags = &self.shared.runtimes.flags;
+        self.shared.leftovers.lock().remove(flags);
+        flags.used()
     }
 
     pub fn is_command_running(&self) -> bool {

@@ -6,26 +6,25 @@
 //! The *census* is the list of the recorded processes that exist at the current record.
 
 use runlane_symbols::{Symbolizer, Unwinder};
-use runlane_trace::base::bytes::{Cursor, Endian, text, u64_at};
+use runlane_trace::base::bytes::{Cursor, Endian, text};
 use runlane_trace::format::perf::record::{self, RawRecord};
 use runlane_trace::os::clock;
 use runlane_trace::stacks::{
-    Mapping, Module, ModuleId, ModuleKind, Registers, Space, StackTable, TRUNCATION_ADDRESS, Unwind, Unwound,
+    Mapping, Module, ModuleId, ModuleKind, Registers, Space, StackTable, TRUNCATION_ADDRESS, Unwound,
 };
 use rustc_hash::FxHashMap;
 
 use super::census::{Census, task_and_parent};
-use super::events::SampleLayout;
-use super::own_events;
+use super::events::{EventRole, SampleLayout};
+use super::own_events::{self, MAX_ADDRESSES};
 use super::records::{self, CodeMap, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task};
-
-/// The longest call chain. The kernel stops at this length, and perf takes a longer chain for a damaged one.
-const MAX_ADDRESSES: usize = 127;
+use super::runtimes::{NativeStack, Runtimes};
 
 /// Follows each process's mappings, and unwinds its samples.
 pub struct Unwinding<'a> {
     unwinder: Unwinder<'a>,
     symbolizer: &'a Symbolizer,
+    runtimes: &'a Runtimes,
     /// Holds only the modules.
     table: StackTable,
     /// The id of each file's module, by the file's identity alone. The module in `table` also names a process to find
@@ -89,9 +88,14 @@ fn continuation<'a>(unwound: &[u64], by_pointers: &'a [u64]) -> Option<&'a [u64]
     Some(&by_pointers[index + 1..])
 }
 
+fn is_generated(table: &StackTable, space: &Space, address: u64) -> bool {
+    space.mapping_at(address).is_some_and(|mapping| table.module(mapping.module).kind == ModuleKind::Jit)
+}
+
 impl<'a> Unwinding<'a> {
-    pub fn new(unwinder: Unwinder<'a>, symbolizer: &'a Symbolizer) -> Unwinding<'a> {
+    pub fn new(unwinder: Unwinder<'a>, symbolizer: &'a Symbolizer, runtimes: &'a Runtimes) -> Unwinding<'a> {
         Unwinding {
+            runtimes,
             unwinder,
             symbolizer,
             table: StackTable::default(),
@@ -107,7 +111,7 @@ impl<'a> Unwinding<'a> {
         // On a COMM the flag marks an exec. On a FORK it marks a record that only lists an existing task.
         let is_exec_or_listed = raw.misc & record::MISC_OUT_OR_EXEC != 0;
         match raw.kind {
-            record::COMM if is_exec_or_listed => _ = self.spaces.remove(&Task::named_by(raw)?.pid),
+            record::COMM if is_exec_or_listed => self.end_program(Task::named_by(raw)?.pid, raw),
             record::FORK if !is_exec_or_listed => {
                 let (child, parent) =
                     task_and_parent(raw).filter(|(child, parent)| child.pid != parent.pid)?;
@@ -117,7 +121,7 @@ impl<'a> Unwinding<'a> {
             record::EXIT => {
                 let (task, _) = task_and_parent(raw)?;
                 if !census.has(task.pid) {
-                    self.spaces.remove(&task.pid);
+                    self.end_program(task.pid, raw);
                 }
             }
             record::MMAP2 => {
@@ -130,6 +134,11 @@ impl<'a> Unwinding<'a> {
             _ => {}
         }
         Some(())
+    }
+
+    fn end_program(&mut self, pid: u32, raw: &RawRecord) {
+        self.spaces.remove(&pid);
+        self.runtimes.end(pid, records::time_of(raw));
     }
 
     fn module_of(&mut self, map: &CodeMap, pid: u32, census: &Census) -> ModuleId {
@@ -174,38 +183,65 @@ impl<'a> Unwinding<'a> {
             // The mappings of a waker that is not recorded are unknown, so only its kernel part is kept.
             (Some(user_marker), _) if !census.has(pid) => self.chain.truncate(user_marker),
             (Some(user_marker), Some(registers)) => {
-                is_whole = self.unwind(pid, user_marker, registers, parts.memory)
+                is_whole = self.unwind(raw, layout, user_marker, (registers, parts.memory))
             }
             _ => {}
         }
         self.write(raw, is_whole, parts.payload, parts.rest, out);
     }
 
-    /// Like [`Self::rewrite`], for a wait that the recorder saw itself.
-    pub fn rewrite_seen_wait(&mut self, raw: &RawRecord, out: &mut Vec<u8>) -> Option<()> {
+    /// Like [`Self::rewrite`], for a sample of the recorder's own that has a call chain.
+    pub fn rewrite_own(&mut self, raw: &RawRecord, out: &mut Vec<u8>) -> Option<()> {
         let mut cursor = Cursor::new(raw.bytes.get(SAMPLE_START_BYTES..)?, Endian::Little);
         let count = cursor.u64()? as usize;
-        let instruction = u64_at(cursor.take(8 * count)?, 8);
+        self.chain.clear();
+        self.chain.extend(cursor.take(8 * count)?.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)));
         let from_payload = cursor.rest;
         let payload = &from_payload[..4 + cursor.sized32()?.len()];
-        self.chain.clear();
-        let mut is_whole = true;
-        if let Some(instruction) = instruction
-            && let Some((pointer, memory)) = own_events::blocked_stack_in(cursor.rest)
-            && let Some(space) = self.spaces.get(&records::task_of(raw).pid)
-        {
-            self.chain.extend([PERF_CONTEXT_USER, instruction]);
-            let unwound = self.unwinder.unwind_blocked(
-                &self.table,
-                space,
-                [instruction, pointer],
-                memory,
-                &mut self.chain,
-            );
-            is_whole = unwound == Unwound::Whole;
-        }
+        let is_whole = match own_events::blocked_stack_in(cursor.rest) {
+            Some(copy) => self.unwind_blocked(raw, copy),
+            None => true,
+        };
         self.write(raw, is_whole, payload, &[], out);
         Some(())
+    }
+
+    /// Unwinds a wait whose chain has its instruction and its runtime's frames. Returns whether the chain is whole.
+    fn unwind_blocked(&mut self, raw: &RawRecord, copy @ (pointer, memory): (u64, &[u8])) -> bool {
+        let task = records::task_of(raw);
+        let (Some(space), [_, instruction, seen_frames @ ..]) = (self.spaces.get(&task.pid), &self.chain[..])
+        else {
+            self.chain.clear();
+            return true;
+        };
+        self.unwound.clear();
+        self.unwound.push(*instruction);
+        let unwound = self.unwinder.unwind_blocked(
+            &self.table,
+            space,
+            [*instruction, pointer],
+            memory,
+            &mut self.unwound,
+        );
+        let mut stack = NativeStack {
+            task,
+            time: records::time_of(raw),
+            addresses: &mut self.unwound,
+            is_whole: unwound == Unwound::Whole,
+            seen_frames: Some(seen_frames),
+            is_in_kernel: true,
+            is_cpu_sample: false,
+            reached: None,
+            copy,
+            is_generated: &|address| is_generated(&self.table, space, address),
+        };
+        if let Some(runtime) = self.runtimes.of(task.pid) {
+            runtime.lock().add_frames(&mut stack);
+        }
+        let is_whole = stack.is_whole;
+        self.chain.truncate(1);
+        self.chain.extend(&self.unwound);
+        is_whole
     }
 
     /// Adds the sample `raw` to `out`, with the present chain, and then `payload` and `rest`.
@@ -214,6 +250,7 @@ impl<'a> Unwinding<'a> {
             self.chain.truncate(MAX_ADDRESSES - 1);
             self.chain.push(TRUNCATION_ADDRESS);
         }
+        self.runtimes.frames.define(&self.chain, records::task_of(raw), records::time_of(raw), out);
         let start = &raw.bytes[records::HEADER_BYTES..SAMPLE_START_BYTES];
         let chain_bytes = size_of::<u64>() * (1 + self.chain.len());
         let body_bytes = start.len() + chain_bytes + payload.len() + rest.len();
@@ -229,19 +266,48 @@ impl<'a> Unwinding<'a> {
 
     /// Replaces the chain's user part, which starts after the index `user_marker`. Returns whether the chain then
     /// reaches the outermost frame.
-    fn unwind(&mut self, pid: u32, user_marker: usize, registers: Registers, memory: &[u8]) -> bool {
-        let Some(space) = self.spaces.get(&pid) else { return true };
+    fn unwind(
+        &mut self,
+        raw: &RawRecord,
+        layout: &SampleLayout,
+        user_marker: usize,
+        (registers, memory): (Registers, &[u8]),
+    ) -> bool {
+        let task = records::task_of(raw);
+        let Some(space) = self.spaces.get(&task.pid) else { return true };
+        let runtime = self.runtimes.of(task.pid);
+        let own_code = runtime.as_ref().map_or(0..0, |runtime| runtime.lock().own_code());
         self.unwound.clear();
         self.unwound.push(registers.instruction);
-        let mut is_whole =
-            self.unwinder.unwind(&self.table, space, registers, memory, &mut self.unwound) == Unwound::Whole;
-        if !is_whole && let Some(further) = continuation(&self.unwound, &self.chain[user_marker + 1..]) {
+        let (unwound, reached) =
+            self.unwinder.unwind_until(&self.table, space, (registers, memory), own_code, &mut self.unwound);
+        let mut is_whole = unwound == Unwound::Whole;
+        if !is_whole
+            && reached.is_none()
+            && let Some(further) = continuation(&self.unwound, &self.chain[user_marker + 1..])
+        {
             let in_code = further.iter().take_while(|&&address| space.mapping_at(address).is_some());
             let count_before = self.unwound.len();
             self.unwound.extend(in_code);
             // The chain counts as whole only if the frame pointers added a caller, since in code without them the walk
             // ends at once. It must also be within the kernel's limit on length.
             is_whole = self.unwound.len() > count_before && self.chain.len() <= MAX_ADDRESSES;
+        }
+        if let Some(runtime) = runtime {
+            let mut stack = NativeStack {
+                task,
+                time: records::time_of(raw),
+                addresses: &mut self.unwound,
+                is_whole,
+                seen_frames: None,
+                is_in_kernel: user_marker > 0,
+                is_cpu_sample: layout.role == EventRole::CpuSample,
+                reached,
+                copy: (registers.stack, memory),
+                is_generated: &|address| is_generated(&self.table, space, address),
+            };
+            runtime.lock().add_frames(&mut stack);
+            is_whole = stack.is_whole;
         }
         self.chain.truncate(user_marker + 1);
         self.chain.extend(&self.unwound);

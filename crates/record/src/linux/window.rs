@@ -20,6 +20,7 @@ use rustix::fs::MemfdFlags;
 
 use super::census::Census;
 use super::file::RecordWriter;
+use super::lasting_names::LastingNames;
 use super::lasting_waits::LastingWaits;
 use super::reserve::Reserve;
 use super::{SharedState, machine};
@@ -57,6 +58,7 @@ pub struct FlightWindow {
     census: Census,
     /// The waits that were under way before the first slab.
     lasting_waits: LastingWaits,
+    lasting_names: LastingNames,
     /// The *slabs*, or runs of records, oldest first. Each has the time up to which the records are complete with it.
     slabs: VecDeque<(u64, Arc<[u8]>)>,
     /// The total size of the slabs.
@@ -86,6 +88,7 @@ impl FlightWindow {
             lasting,
             census,
             lasting_waits: LastingWaits::default(),
+            lasting_names: LastingNames::default(),
             slabs: VecDeque::new(),
             bytes: 0,
             max_bytes: if flight.judge.is_some() { MAX_JUDGED_BYTES } else { MAX_BYTES },
@@ -102,6 +105,7 @@ impl FlightWindow {
         for raw in record::all_in(&slab) {
             self.census.apply(&raw);
             self.lasting_waits.apply(&raw);
+            self.lasting_names.apply(&raw);
         }
         self.lasting_waits.until = complete_until;
         self.bytes -= slab.len();
@@ -146,7 +150,9 @@ impl FlightWindow {
 
     /// The window's records: first one part with all that was there before it, then the slabs.
     fn parts(&self) -> Vec<Arc<[u8]>> {
-        let listed = [&self.lasting[..], &self.census.records(), &self.lasting_waits.records()].concat();
+        let names = self.lasting_names.records(self.lasting_waits.until);
+        let listed =
+            [&self.lasting[..], &self.census.records(), &names, &self.lasting_waits.records()].concat();
         [listed.into()].into_iter().chain(self.slabs.iter().map(|(_, slab)| Arc::clone(slab))).collect()
     }
 

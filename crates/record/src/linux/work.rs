@@ -136,7 +136,11 @@ impl Work {
             let watching = scope.spawn(|| watcher.run(shared, self.command_pid, self.began));
             let processing = scope.spawn(move || {
                 let monitor = Monitor::default();
-                let unwinding = Unwinding::new(Unwinder::new(&self.symbolizer, &monitor), &self.symbolizer);
+                let unwinding = Unwinding::new(
+                    Unwinder::new(&self.symbolizer, &monitor),
+                    &self.symbolizer,
+                    &shared.runtimes,
+                );
                 let mut processor =
                     Processor::new(&self.layouts, sieve, first_states, unwinding, self.has_perf);
                 // The listing is written separately. Here it only tells the processor which processes exist.

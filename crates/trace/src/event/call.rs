@@ -41,11 +41,21 @@ pub enum WaitTarget {
     PageFault = 17,
     /// A signal or a debugger has stopped the thread.
     Stopped = 18,
+    /// Python's GIL.
+    InterpreterLock = 19,
+    /// A lock that a runtime describes, such as a Java monitor. The object says which, in words.
+    RuntimeLock = 20,
+    /// The end of a garbage collection. It has an object only if the heap is nearly full.
+    Collector = 21,
+    /// One of a runtime's own threads, such as a compiler's, waits for work.
+    Background = 22,
+    /// One of Go's threads has no goroutine to run.
+    Scheduler = 23,
 }
 
 impl WaitTarget {
     /// Every target, indexed by its stored number. Those numbers never change.
-    const ALL: [WaitTarget; 19] = [
+    const ALL: [WaitTarget; 24] = [
         WaitTarget::Unknown,
         WaitTarget::Hidden,
         WaitTarget::File,
@@ -65,6 +75,11 @@ impl WaitTarget {
         WaitTarget::Signal,
         WaitTarget::PageFault,
         WaitTarget::Stopped,
+        WaitTarget::InterpreterLock,
+        WaitTarget::RuntimeLock,
+        WaitTarget::Collector,
+        WaitTarget::Background,
+        WaitTarget::Scheduler,
     ];
 
     /// A number that a later release added is `Unknown`.
@@ -94,7 +109,17 @@ impl WaitTarget {
             WaitTarget::Signal => "signal",
             WaitTarget::PageFault => "page_fault",
             WaitTarget::Stopped => "stopped",
+            WaitTarget::InterpreterLock => "gil",
+            WaitTarget::RuntimeLock => "runtime_lock",
+            WaitTarget::Collector => "collector",
+            WaitTarget::Background => "background",
+            WaitTarget::Scheduler => "scheduler",
         }
+    }
+
+    /// Whether it is a lock that the threads of one process take.
+    pub fn is_mutex(self) -> bool {
+        matches!(self, WaitTarget::Mutex | WaitTarget::InterpreterLock | WaitTarget::RuntimeLock)
     }
 }
 

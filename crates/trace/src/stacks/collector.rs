@@ -8,7 +8,8 @@ use std::ops::{ControlFlow, Range};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Frame, FrameId, Mapping, Module, ModuleId, Occurrence, Space, StackId, StackTable, Stacks, Symbol, Unit,
+    Frame, FrameId, Mapping, Module, ModuleId, ModuleKind, Occurrence, Space, StackId, StackTable, Stacks,
+    Symbol, Unit,
 };
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
@@ -70,6 +71,8 @@ pub struct Collector<'a> {
     pub has_unwound: bool,
     kernel: Space,
     processes: FxHashMap<u32, Space>,
+    /// The frames that made-up addresses stand for, in any process.
+    defined: FxHashMap<u64, FrameId>,
     unwinder: &'a mut dyn Unwind,
     /// The frame of [`Frame::truncation`], once a stack has needed it.
     truncation: Option<FrameId>,
@@ -87,6 +90,7 @@ impl<'a> Collector<'a> {
             has_unwound: false,
             kernel: Space::default(),
             processes: FxHashMap::default(),
+            defined: FxHashMap::default(),
             unwinder,
             truncation: None,
             not_unwound: 0,
@@ -113,6 +117,14 @@ impl<'a> Collector<'a> {
         let module = Some(self.stacks.table.add_module(module));
         let given = if function.is_empty() { None } else { Some(Symbol::alone(function)) };
         self.stacks.table.add_frame(Frame { module, offset, is_return: false, given })
+    }
+
+    /// Lets the made-up `address` stand for a frame that a runtime described.
+    pub fn define(&mut self, address: u64, module_path: String, symbol: Symbol) {
+        let table = &mut self.stacks.table;
+        let module = Some(table.add_module(Module::new(module_path, ModuleKind::Jit)));
+        let frame = table.add_frame(Frame { module, given: Some([symbol].into()), ..Frame::default() });
+        self.defined.insert(address, frame);
     }
 
     /// Gives the process `child` the mappings of `parent`.
@@ -149,6 +161,7 @@ impl<'a> Collector<'a> {
             }
             let frame = match space.located.get(&(address, is_return)) {
                 Some(&frame) => frame,
+                None if let Some(&frame) = self.defined.get(&address) => frame,
                 None => {
                     let unmapped = || Frame { offset: Some(address), is_return, ..Frame::default() };
                     let frame = self

@@ -7,11 +7,12 @@
 //!
 //! Stacks take a pass of their own, which is made only when something shows them. Workers parse the records, and one
 //! thread feeds the `collector` in time order, which applies mappings to address `spaces` and turns addresses into
-//! frames. `symbol_list` and `event_name` are helpers for the readers.
+//! frames. `runtime` has the frames that a language's runtime describes. `symbol_list` and `event_name` are helpers for the readers.
 
 mod collector;
 mod event_name;
 mod module;
+mod runtime;
 mod series;
 mod spaces;
 mod store;
@@ -21,6 +22,7 @@ mod table;
 pub use collector::{Collector, Registers, TRUNCATION_ADDRESS, Unwind, Unwound, UserChains};
 pub(crate) use event_name::EventName;
 pub use module::{Anchor, Module, ModuleKind, PdbId, PeStamp, VDSO, base_name};
+pub use runtime::{COLLECTING_FRAME, Language, SourceOrigin};
 pub use series::{Occurrence, Series};
 pub use spaces::{Mapping, Space};
 pub use store::{Sampling, StackRole, Stacks, Unit};

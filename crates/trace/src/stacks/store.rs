@@ -29,10 +29,13 @@ pub enum StackRole {
     BriefWait = 5,
     /// The thread caused as many page faults as the weight, the last of them in this stack.
     PageFault = 6,
+    /// Goroutines of the process whose main thread this is were parked in this stack. The weight is their number,
+    /// multiplied by the time since the last look at them.
+    Parked = 7,
 }
 
 impl StackRole {
-    pub const ALL: [StackRole; 7] = [
+    pub const ALL: [StackRole; 8] = [
         StackRole::Sample,
         StackRole::Stop,
         StackRole::Stopped,
@@ -40,6 +43,7 @@ impl StackRole {
         StackRole::Waited,
         StackRole::BriefWait,
         StackRole::PageFault,
+        StackRole::Parked,
     ];
 }
 

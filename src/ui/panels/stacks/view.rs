@@ -28,6 +28,7 @@ fn heading(panel: &StacksPanel, profile: &Profile, context: PaneContext) -> Stri
         Weighing::Cpu => "CPU time",
         Weighing::OffCpu => "Time off the CPU",
         Weighing::Wall => "Wall time",
+        Weighing::Goroutines => "Parked goroutines, by their time together",
         Weighing::Wakers => "Wakers, by the waits that they ended",
     };
     let scope = match (&panel.only_threads, profile.query.span) {

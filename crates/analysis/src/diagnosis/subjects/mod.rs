@@ -6,6 +6,7 @@
 mod command;
 mod convoys;
 mod family;
+mod goroutines;
 mod named;
 mod running;
 mod slices;
@@ -29,7 +30,7 @@ use crate::policy::POLICY;
 type Source = fn(&LoadedTrace, &[ThreadIndex], Span) -> Vec<Subject>;
 
 pub const SOURCES: &[Source] =
-    &[slices::subjects, work_items::subjects, convoys::subjects, running::subjects];
+    &[slices::subjects, work_items::subjects, convoys::subjects, goroutines::subjects, running::subjects];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SubjectKind {

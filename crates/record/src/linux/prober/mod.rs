@@ -7,6 +7,7 @@
 //! - `discovery` finds new threads, `process` follows a process's program, and `thread` takes one look at a thread.
 //! - `states` turns the kernel's totals into a sequence of states.
 //! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `locks`, `polling` and `holders`.
+//! - `runtime_search` attaches to a language's runtime, which then adds to each look.
 //! - `files` reads `/proc`, and `socket_tables` the kernel's lists of sockets.
 
 mod descriptors;
@@ -17,6 +18,7 @@ mod locks;
 mod pacing;
 mod polling;
 mod process;
+mod runtime_search;
 mod socket_tables;
 mod sockets;
 mod states;
@@ -24,6 +26,7 @@ mod thread;
 mod waits;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use self::discovery::{Discovery, NewTask};
@@ -32,6 +35,7 @@ use self::process::WatchedProcess;
 use self::thread::{Arrival, WatchedThread};
 use self::waits::Describer;
 use super::records::Task;
+use super::runtimes::Runtimes;
 use super::{SharedState, machine};
 
 const MILLISECOND: u64 = 1_000_000;
@@ -59,6 +63,7 @@ pub struct Brief {
 pub struct Sweep {
     replaces_perf: bool,
     describer: Describer,
+    runtimes: Arc<Runtimes>,
     build_ids: machine::BuildIds,
     /// The records so far.
     out: Vec<u8>,
@@ -76,7 +81,7 @@ pub struct Prober {
 impl Prober {
     /// Starts to watch at once, so that even a command that has already exited is in the recording. `discovery` must
     /// have been made before the command was started.
-    pub fn new(brief: Brief, discovery: Discovery) -> Prober {
+    pub fn new(brief: Brief, discovery: Discovery, runtimes: Arc<Runtimes>) -> Prober {
         let Brief { existing, command, watches_everything, replaces_perf, marker_setting } = brief;
         let mut prober = Prober {
             processes: BTreeMap::new(),
@@ -84,6 +89,7 @@ impl Prober {
             sweep: Sweep {
                 replaces_perf,
                 describer: Describer::new(),
+                runtimes,
                 build_ids: machine::BuildIds::default(),
                 out: Vec::new(),
                 earliest: 0,
@@ -153,7 +159,8 @@ impl Prober {
                 shared.is_probed.set();
                 return;
             }
-            self.sweep.is_last = pacer.rest(has_moved, &shared.is_ending);
+            let has_runtimes = self.processes.values().any(WatchedProcess::has_runtime);
+            self.sweep.is_last = pacer.rest(has_moved, has_runtimes, &shared.is_ending);
         }
     }
 }

@@ -16,6 +16,8 @@ pub const BUSY_INTERVAL_NANOS: u64 = 4 * MILLISECOND;
 const QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
 /// The prober takes at most one part in this many of a CPU.
 const CPU_SHARE_DIVISOR: u64 = 25;
+/// The same while it also reads languages' runtimes, whose frames take many more reads.
+const RUNTIMES_SHARE_DIVISOR: u64 = 10;
 /// The CPU time that it may use at once beyond that share, as for its first look at many threads.
 const BURST_NANOS: u64 = 40 * MILLISECOND;
 /// A wake-up that waited longer than this for a CPU got it from a thread that stopped.
@@ -48,12 +50,13 @@ impl Pacer {
     }
 
     /// Waits until the next sweep is due. Returns true, at once, if `is_ending` is set.
-    pub fn rest(&mut self, has_moved: bool, is_ending: &Latch) -> bool {
+    pub fn rest(&mut self, has_moved: bool, has_runtimes: bool, is_ending: &Latch) -> bool {
         let now = machine::now();
         let cost = machine::nanos(ClockId::ThreadCPUTime) - self.used_nanos;
         self.used_nanos += cost;
         let unpaid_since = self.paid_until.max(now.saturating_sub(BURST_NANOS * CPU_SHARE_DIVISOR));
-        self.paid_until = unpaid_since + cost * CPU_SHARE_DIVISOR;
+        self.paid_until =
+            unpaid_since + cost * if has_runtimes { RUNTIMES_SHARE_DIVISOR } else { CPU_SHARE_DIVISOR };
         let mean = if has_moved { BUSY_INTERVAL_NANOS } else { QUIET_INTERVAL_NANOS };
         let mut rest = self.random.u64(mean / 2..mean * 3 / 2).max(self.paid_until.saturating_sub(now));
         // A sweep that began whenever a thread gave up the CPU would too often find that thread's first wait.

@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use procfs::process::Stat;
 use rustc_hash::FxHashSet;
 
+use super::runtime_search::RuntimeSearch;
 use super::thread::{Arrival, WatchedThread};
 use super::{MILLISECOND, Sweep};
 use crate::linux::own_events;
 use crate::linux::records::{self, Task};
+use crate::linux::runtimes::{Look, ThreadState};
 use crate::linux::{machine, sys};
 
 /// With more threads than this, one reading of the process's clock is the cheaper way to see that none has moved.
@@ -35,6 +37,7 @@ pub struct Program {
     size: u64,
     read_at: u64,
     is_unannounced: bool,
+    pub runtime: RuntimeSearch,
 }
 
 impl Program {
@@ -49,7 +52,8 @@ impl Program {
             self.layout.replace(layout).is_some_and(|earlier| earlier != layout && earlier.code != 0);
         if has_changed || self.is_unannounced {
             out.extend(records::exec(Task::main_of(self.pid), since, stat.comm.as_bytes()));
-            *self = Program { layout: Some(layout), ..Program::new(self.pid) };
+            let runtime = std::mem::take(&mut self.runtime);
+            *self = Program { layout: Some(layout), runtime, ..Program::new(self.pid) };
         }
         if !self.has_command_line {
             let line = machine::command_line(self.pid);
@@ -86,6 +90,7 @@ impl Program {
             size: 0,
             read_at: 0,
             is_unannounced: false,
+            runtime: RuntimeSearch::default(),
         }
     }
 }
@@ -99,6 +104,8 @@ pub struct WatchedProcess {
     has_main_thread_exited: bool,
     /// The CPU time of all its threads, when each of them was last looked at.
     clock: Option<u64>,
+    /// Whether it was started during the recording.
+    is_new: bool,
 }
 
 impl WatchedProcess {
@@ -111,6 +118,7 @@ impl WatchedProcess {
             threads: BTreeMap::new(),
             has_main_thread_exited: false,
             clock: None,
+            is_new: !is_listed,
         }
     }
 
@@ -121,6 +129,10 @@ impl WatchedProcess {
 
     pub fn thread_count(&self) -> usize {
         self.threads.len()
+    }
+
+    pub fn has_runtime(&self) -> bool {
+        self.program.runtime.found.is_some()
     }
 
     pub fn has_had(&self, tid: u32) -> bool {
@@ -140,6 +152,9 @@ impl WatchedProcess {
     /// Looks at the threads that moved lately, and at those that have had no look for `still_nanos`. Returns whether
     /// any has moved lately.
     pub fn look(&mut self, still_nanos: u64, sweep: &mut Sweep) -> bool {
+        if let Some(latest) = self.threads.values().max_by_key(|thread| thread.moved_at()) {
+            self.program.runtime.advance(self.pid, latest.stat(), self.is_new, sweep);
+        }
         let now = machine::now();
         let has_moved =
             |threads: &BTreeMap<u32, WatchedThread>| threads.values().any(|own| own.has_moved_lately(now));
@@ -164,6 +179,27 @@ impl WatchedProcess {
             self.has_main_thread_exited |= !is_alive && tid == self.pid;
             is_alive
         });
-        has_moved(&self.threads)
+        let has_moved = has_moved(&self.threads);
+        self.look_at_runtime(has_moved, sweep);
+        has_moved
+    }
+
+    fn look_at_runtime(&mut self, has_moved: bool, sweep: &mut Sweep) {
+        if let Some(runtime) = &self.program.runtime.found
+            && !self.threads.is_empty()
+        {
+            let threads: Vec<ThreadState> = self.threads.values().map(WatchedThread::state).collect();
+            runtime.lock().look(&mut Look {
+                time: machine::now(),
+                threads: &threads,
+                has_moved,
+                has_perf: !sweep.replaces_perf,
+                is_last: sweep.is_last,
+                out: &mut sweep.out,
+            });
+        }
+        if sweep.is_last || self.threads.is_empty() {
+            self.program.runtime.end(self.pid, sweep);
+        }
     }
 }

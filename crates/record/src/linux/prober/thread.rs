@@ -14,6 +14,7 @@ use super::{MILLISECOND, Sweep};
 use crate::linux::machine;
 use crate::linux::own_events;
 use crate::linux::records::{self, Task};
+use crate::linux::runtimes::ThreadState;
 
 /// A thread is looked at in every sweep for this long after it last moved.
 const LATELY_NANOS: u64 = 30 * MILLISECOND;
@@ -155,6 +156,19 @@ impl WatchedThread {
 
     pub fn tid(&self) -> u32 {
         self.task.tid
+    }
+
+    pub fn stat(&self) -> &Stat {
+        &self.stat
+    }
+
+    pub fn moved_at(&self) -> u64 {
+        self.moved_at
+    }
+
+    pub fn state(&self) -> ThreadState {
+        let last = self.states.last();
+        ThreadState { tid: self.task.tid, is_blocked: last.is_blocked, running_nanos: last.running }
     }
 
     fn is_main(&self) -> bool {
@@ -302,7 +316,7 @@ impl WatchedThread {
     }
 
     fn describe(&self, effort: Effort, program: &mut Program, sweep: &mut Sweep) -> Option<SeenWait> {
-        let seen = sweep.describer.describe(self.task, &self.stat, effort)?;
+        let seen = sweep.describer.describe(self.task, &self.stat, effort, program.runtime.found.as_ref())?;
         if let (true, Some(stack)) = (sweep.replaces_perf, &seen.stack) {
             program.follow_mappings(&self.stat, stack.instruction, seen.time, sweep);
         }
@@ -345,7 +359,9 @@ impl WatchedThread {
         let first_seen_at = earlier.map_or(now, |wait| wait.first_seen_at);
         let rest = (now - first_seen_at).max(FIRST_REVISIT_NANOS);
         let revisit_at = match seen.facts.target {
-            WaitTarget::Mutex | WaitTarget::FileLock => now + rest.min(MAX_LOCK_REVISIT_NANOS),
+            target if target.is_mutex() || target == WaitTarget::FileLock => {
+                now + rest.min(MAX_LOCK_REVISIT_NANOS)
+            }
             WaitTarget::Pipe | WaitTarget::Child | WaitTarget::Server | WaitTarget::Peer => now + rest,
             _ => u64::MAX,
         };

@@ -15,6 +15,7 @@ use super::{locks, polling};
 use crate::linux::machine;
 use crate::linux::own_events::{self, BlockedStack};
 use crate::linux::records::Task;
+use crate::linux::runtimes::{RuntimeWait, SharedRuntime};
 
 /// How much of a blocked thread's stack is copied. A record must stay under 64 KB.
 const STACK_BYTES: usize = 32 << 10;
@@ -112,6 +113,36 @@ impl SeenWait {
         SeenWait { time, call, object, holder_name, facts, stack: None }
     }
 
+    fn add_from_runtime(
+        &mut self,
+        runtime: &SharedRuntime,
+        task: Task,
+        first_argument: u64,
+        effort: Effort,
+        stack: &mut BlockedStack,
+    ) {
+        let facts = &mut self.facts;
+        let native_target = facts.target;
+        let mut holder = None;
+        runtime.lock().describe_wait(&mut RuntimeWait {
+            tid: task.tid,
+            call: &self.call,
+            first_argument,
+            is_lasting: effort == Effort::Thorough,
+            target: &mut facts.target,
+            object: &mut self.object,
+            timeout: &mut facts.timeout,
+            holder: &mut holder,
+            stack,
+        });
+        if facts.target != native_target {
+            facts.holder_pid = holder.and(Some(Pid(task.pid)));
+            facts.holder_tid = holder.map(Tid);
+            facts.has_other_holders = false;
+            self.holder_name.clear();
+        }
+    }
+
     pub fn says_the_same(&self, other: &SeenWait) -> bool {
         // A time on the wall clock is converted a little differently each time.
         let lasting = |facts: CallFacts| CallFacts { timeout: Timeout::Never, ..facts };
@@ -177,7 +208,13 @@ impl Describer {
     }
 
     /// `None` if the thread is no longer blocked, or left its call meanwhile, since the description may then mix two.
-    pub fn describe(&mut self, task: Task, stat: &Stat, effort: Effort) -> Option<SeenWait> {
+    pub fn describe(
+        &mut self,
+        task: Task,
+        stat: &Stat,
+        effort: Effort,
+        runtime: Option<&SharedRuntime>,
+    ) -> Option<SeenWait> {
         let nameless = |time: u64, call: String, target: WaitTarget, timeout: Timeout| {
             SeenWait::new(time, call, WaitObject::nameless(target), timeout)
         };
@@ -215,7 +252,12 @@ impl Describer {
                 SeenWait::new(time, name.to_owned(), object, timeout)
             }
         };
-        seen.stack = Some(BlockedStack { instruction, pointer, memory });
+        let mut stack = BlockedStack { instruction, pointer, memory, runtime_frames: Vec::new() };
+        if let Some(runtime) = runtime {
+            let first_argument = call.map_or(0, |(_, arguments)| arguments[0]);
+            seen.add_from_runtime(runtime, task, first_argument, effort, &mut stack);
+        }
+        seen.stack = Some(stack);
         // One call may block many times, as a sync does. The same registers show that it is still that call.
         (file.line()? == line).then_some(seen)
     }

@@ -133,6 +133,8 @@ pub enum KernelEvent {
         tid: Option<i32>,
         comm: Comm,
     },
+    /// The running task's name in its runtime, which need not be the kernel's name for it.
+    WholeName(Payload),
     /// An entry in a list of the tasks that exist. The list may have been made before or after the record's time.
     Listed {
         task: Task,
@@ -237,7 +239,9 @@ impl KernelEvent {
             KernelEvent::Wake { .. } => Kinds::WAKE_UPS,
             KernelEvent::Fork { .. } => Kinds::STARTS,
             KernelEvent::Exit { .. } => Kinds::EXITS,
-            KernelEvent::Rename { .. } | KernelEvent::Listed { .. } => Kinds::THREAD_INFO,
+            KernelEvent::Rename { .. } | KernelEvent::WholeName(_) | KernelEvent::Listed { .. } => {
+                Kinds::THREAD_INFO
+            }
             KernelEvent::Exec { .. } | KernelEvent::ListedProcess(_) => Kinds::PROCESSES,
             KernelEvent::Sampled(_) => Kinds::SIGHTINGS,
             KernelEvent::Marker(_) => Kinds::MARKS,

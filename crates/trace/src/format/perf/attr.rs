@@ -159,6 +159,11 @@ impl Attr {
         self.tracepoint.is_some_and(|id| id >= u64::from(FIRST_OWN_TRACEPOINT))
     }
 
+    /// Whether it is the recorder's own tracepoint with this number.
+    pub fn is_own(&self, number: u16) -> bool {
+        self.tracepoint == Some(u64::from(FIRST_OWN_TRACEPOINT + number))
+    }
+
     /// The most addresses that the kernel puts into a chain.
     pub fn max_chain_length(&self) -> usize {
         match u32_at(&self.bytes, attr_offset::MAX_STACK).map_or(0, |field| field as u16) {

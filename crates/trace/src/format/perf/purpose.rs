@@ -8,6 +8,7 @@ use super::attr::{
 };
 use super::file::{PerfFile, SwitchSource};
 use super::header::feature;
+use super::record::own_tracepoint;
 use crate::base::error::Fallible;
 use crate::stacks::{EventName, Sampling, Unit};
 
@@ -32,6 +33,12 @@ pub enum Purpose {
     SeenWait,
     /// Page faults that runlane's recorder sampled beside its CPU samples.
     PageFault,
+    /// The stacks of parked goroutines, from runlane's recorder.
+    Parked,
+    /// The frame that one of the recorder's made-up addresses stands for.
+    Frame,
+    /// What the recorder has to say about its stacks.
+    Note,
 }
 
 pub struct EventPurposes {
@@ -65,7 +72,11 @@ pub fn choose(perf: &PerfFile) -> EventPurposes {
     let has_switches = perf.switches != SwitchSource::None;
     let is_own_recording = attrs.iter().any(Attr::is_own_tracepoint);
     let purpose_of = |(index, attr): (usize, &Attr)| match attr.event() {
-        _ if attr.is_own_tracepoint() && attr.has_chains() => Purpose::SeenWait,
+        _ if attr.is_own(own_tracepoint::WAIT) => Purpose::SeenWait,
+        _ if attr.is_own(own_tracepoint::FRAME) => Purpose::Frame,
+        _ if attr.is_own(own_tracepoint::NOTE) => Purpose::Note,
+        _ if attr.is_own(own_tracepoint::SAMPLE) => Purpose::Sample,
+        _ if attr.is_own(own_tracepoint::GOROUTINES) => Purpose::Parked,
         PAGE_FAULTS if is_own_recording => Purpose::PageFault,
         BPF_OUTPUT if name(index).starts_with(OFF_CPU_NAME) => Purpose::OffCpu,
         DUMMY | BPF_OUTPUT => Purpose::None,
@@ -81,6 +92,7 @@ pub fn choose(perf: &PerfFile) -> EventPurposes {
     let mut purposes: Vec<Purpose> = attrs.iter().enumerate().map(purpose_of).collect();
     let unit = |index: usize| match attrs[index].event() {
         CPU_CLOCK | TASK_CLOCK => Unit::Nanos,
+        _ if attrs[index].is_own_tracepoint() => Unit::Nanos,
         CYCLES | REFERENCE_CYCLES => Unit::EstimatedNanos,
         _ => Unit::of_event(name(index)),
     };

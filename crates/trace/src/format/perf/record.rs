@@ -61,6 +61,15 @@ pub const MISC_FOUND: u16 = 0x1000;
 /// The id of the first tracepoint that runlane's recorder writes itself, far beyond the kernel's ids.
 pub const FIRST_OWN_TRACEPOINT: u16 = 65_001;
 
+/// The recorder's tracepoints that the pass over stacks reads, counted from [`FIRST_OWN_TRACEPOINT`].
+pub mod own_tracepoint {
+    pub const WAIT: u16 = 3;
+    pub const FRAME: u16 = 7;
+    pub const NOTE: u16 = 8;
+    pub const SAMPLE: u16 = 9;
+    pub const GOROUTINES: u16 = 10;
+}
+
 const HEADER_BYTES: usize = 8;
 /// The offset of the size within a record's header.
 pub(super) const SIZE_AT: usize = 6;

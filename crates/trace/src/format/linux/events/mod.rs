@@ -24,6 +24,7 @@ mod scheduling;
 mod seen;
 mod suspend;
 mod system_calls;
+mod thread_name;
 pub mod work;
 
 use std::sync::LazyLock;
@@ -33,7 +34,7 @@ pub use definition::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Value
 use crate::event::Kinds;
 
 /// The events that the timeline is built from. The most frequent come first, since a look-up by name is linear.
-pub static EVENTS: [&Definition; 14] = [
+pub static EVENTS: [&Definition; 15] = [
     &scheduling::SWITCH,
     &scheduling::WAKING,
     &scheduling::WAKEUP,
@@ -46,6 +47,7 @@ pub static EVENTS: [&Definition; 14] = [
     &rename::RENAME,
     &command_line::COMMAND_LINE,
     &recording::RECORDING,
+    &thread_name::THREAD_NAME,
     &suspend::SUSPEND,
     &suspend::SUSPEND_MINIMAL,
 ];

@@ -5,7 +5,7 @@
 
 use super::tasks::{TaskState, UNKNOWN_ID, pid};
 use super::translator::Translator;
-use crate::event::{Emit, Event, Pid, Process, ProcessChange, ThreadStart, Tid, Time};
+use crate::event::{Emit, Event, Pid, Process, ProcessChange, ThreadInfo, ThreadStart, Tid, Time};
 use crate::format::linux::{Comm, ListedProcess, Task};
 use crate::format::payloads::Payloads;
 
@@ -97,6 +97,16 @@ impl Translator {
             } else {
                 task.comm = comm
             }
+        }
+    }
+
+    /// The kernel's name for the task stays what it was, so later events that repeat it do not undo this.
+    pub(super) fn give_whole_name(&mut self, time: Time, id: i32, name: Option<String>, out: &mut impl Emit) {
+        if id > 0 {
+            let task = self.tasks.entry(id);
+            task.update_and_announce(time, id, Comm::default(), UNKNOWN_ID, out);
+            let name = name.map(Into::into);
+            out.emit(Event::ThreadInfo(ThreadInfo { time, tid: Tid(id as u32), pid: task.pid, name }));
         }
     }
 

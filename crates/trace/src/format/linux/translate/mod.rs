@@ -109,6 +109,7 @@ impl Translator {
                 self.exec(time, tid, old_tid, payloads.text(program), out)
             }
             KernelEvent::Rename { tid, comm } => self.rename(time, tid.unwrap_or(running), comm, out),
+            KernelEvent::WholeName(name) => self.give_whole_name(time, running, payloads.text(name), out),
             KernelEvent::Listed { task, comm } => self.list(time, task, comm, out),
             KernelEvent::ListedProcess(process) => lives::list_process(time, process, payloads, out),
             KernelEvent::ChangeState(change) => self.change_state(time, cpu, change, out),

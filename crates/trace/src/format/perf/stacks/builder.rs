@@ -7,8 +7,9 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chain_cache::ChainCache;
-use super::decode::{DEFERRED_CONTEXT, FIRST_MARKER, KERNEL_CONTEXT, StackMeaning, StackRecord};
+use super::decode::{Content, DEFERRED_CONTEXT, FIRST_MARKER, KERNEL_CONTEXT, StackMeaning, StackRecord};
 use super::mappings::{self, KERNEL_PID, Mappings};
+use super::runtimes;
 use super::wall_clock::WallClock;
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::base::limits;
@@ -85,9 +86,14 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
     #[inline]
     pub fn apply(&mut self, record: &StackRecord, payloads: &Payloads) {
         let bytes = payloads.get(record.bytes);
-        let Some(meaning) = record.meaning else {
-            if let Some(raw) = RawRecord::parse(bytes) {
-                self.side_band(&raw, record.task, record.time);
+        let Content::Chain(meaning) = record.content else {
+            match record.content {
+                Content::Frame => _ = runtimes::define_frame(bytes, self.out),
+                Content::Note => _ = runtimes::note(bytes, self.out),
+                _ if let Some(raw) = RawRecord::parse(bytes) => {
+                    _ = self.side_band(&raw, record.task, record.time)
+                }
+                _ => {}
             }
             return;
         };

@@ -36,14 +36,31 @@ pub struct StackRecord {
     pub time: Time,
     /// The task whose memory it concerns, with the ids that mappings use. In a container those are not the host's.
     pub task: Task,
-    /// A sample's call chain, or the whole of any other record.
     pub bytes: Payload,
     /// The hash of a sample's call chain.
     pub hash: u128,
-    /// `None` if the record is not a sample.
-    pub meaning: Option<StackMeaning>,
+    pub content: Content,
     /// A sample's user registers and its copy of the user stack, to unwind from.
     pub stack_copy: Option<Box<(Registers, Payload)>>,
+}
+
+/// What the bytes of a [`StackRecord`] are.
+#[derive(Clone, Copy)]
+pub enum Content {
+    /// A sample's call chain.
+    Chain(StackMeaning),
+    /// A whole record that is no sample.
+    SideBand,
+    /// The payload of a `runlane:frame`.
+    Frame,
+    /// The payload of a `runlane:note`.
+    Note,
+}
+
+impl StackRecord {
+    fn without_stack(stamp: RecordStamp, bytes: Payload, content: Content) -> StackRecord {
+        StackRecord { time: stamp.time(), task: stamp.task(), bytes, hash: 0, content, stack_copy: None }
+    }
 }
 
 /// What a sample's stack says, and about which thread.
@@ -117,15 +134,11 @@ impl StackDecoder<'_> {
             _ => false,
         };
         if is_needed {
-            let bytes = out.payloads.add(raw.bytes);
-            out.records.push(StackRecord {
-                time: stamp.time(),
-                task: stamp.task(),
-                bytes,
-                hash: 0,
-                meaning: None,
-                stack_copy: None,
-            });
+            out.records.push(StackRecord::without_stack(
+                stamp,
+                out.payloads.add(raw.bytes),
+                Content::SideBand,
+            ));
         }
         Some(())
     }
@@ -137,6 +150,12 @@ impl StackDecoder<'_> {
         let purpose = self.purposes[attr_index];
         if matches!(purpose, Purpose::None | Purpose::Unused) {
             self.are_left_out[attr_index].store(purpose == Purpose::Unused, Relaxed);
+            return Some(());
+        }
+        if matches!(purpose, Purpose::Frame | Purpose::Note) {
+            let content = if purpose == Purpose::Frame { Content::Frame } else { Content::Note };
+            let bytes = out.payloads.add(stamp.attr.payload(raw)?);
+            out.records.push(StackRecord::without_stack(stamp, bytes, content));
             return Some(());
         }
         let mut code = stamp.attr.code(raw)?;
@@ -164,6 +183,7 @@ impl StackDecoder<'_> {
             }
             Purpose::OffCpu => (StackRole::Waited, host_tid(task), period),
             Purpose::PageFault => (StackRole::PageFault, host_tid(task), period),
+            Purpose::Parked => (StackRole::Parked, host_tid(task), period),
             // The recorder may not have been allowed to read the stack.
             Purpose::SeenWait if code.chain.is_empty() => return Some(()),
             Purpose::SeenWait => {
@@ -182,7 +202,7 @@ impl StackDecoder<'_> {
                 )?;
                 (role, host_tid(task), 0)
             }
-            Purpose::Tracepoint | Purpose::None | Purpose::Unused => {
+            Purpose::Tracepoint | Purpose::None | Purpose::Unused | Purpose::Frame | Purpose::Note => {
                 let mut meaning = None;
                 if stamp.attr.tracepoint.is_some() {
                     let wanted = Kinds::SWITCHES | Kinds::WAKE_UPS;
@@ -215,7 +235,14 @@ impl StackDecoder<'_> {
         let hash = XxHash3_128::oneshot(out.payloads.get(bytes));
         let is_cut_short = copy.is_none() && is_at_limit(code.chain, stamp.attr.max_chain_length());
         let meaning = StackMeaning { role, tid, weight, is_cut_short };
-        out.records.push(StackRecord { time, task, bytes, hash, meaning: Some(meaning), stack_copy: copy });
+        out.records.push(StackRecord {
+            time,
+            task,
+            bytes,
+            hash,
+            content: Content::Chain(meaning),
+            stack_copy: copy,
+        });
         Some(())
     }
 

@@ -3,12 +3,13 @@
 //!
 //! `mappings` tracks which file lies where. For a file with no build id, `wall_clock` gives the real time at which it
 //! was mapped. `chain_cache` remembers the stacks of earlier call chains, and `simpleperf` adds the names that a file
-//! from that profiler carries.
+//! from that profiler carries. `runtimes` reads the frames that runlane's recorder got from a language's runtime.
 
 mod builder;
 mod chain_cache;
 mod decode;
 mod mappings;
+mod runtimes;
 mod simpleperf;
 mod wall_clock;
 

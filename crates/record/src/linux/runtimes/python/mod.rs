@@ -1,0 +1,335 @@
+//! CPython: functions and lines through the `py-spy` crate, the GIL and its holder, and garbage collection.
+//!
+//! Python's frames are on its heap, so they are read only at the prober's looks, about a hundred times a second. Each
+//! of perf's samples then takes the frames of the nearest look. `names` turns py-spy's frames into ours, `tears` finds
+//! stacks that changed while they were read, and `collector` finds the flag that is set during a collection.
+
+pub mod collector;
+mod names;
+mod tears;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use py_spy::config::LockingStrategy;
+use py_spy::{Config, PythonSpy, StackTrace};
+use runlane_trace::base::contained::contained;
+use runlane_trace::event::WaitTarget;
+use rustc_hash::FxHashMap;
+
+use self::names::FrameNames;
+use self::tears::TearFinder;
+use super::host::{Host, ThreadIds};
+use super::memory::{RemoteMemory, at};
+use super::{Attempt, Look, NativeStack, Runtime, RuntimeWait};
+use crate::linux::records::Task;
+use crate::linux::{machine, own_events};
+
+const MILLISECOND: u64 = 1_000_000;
+/// Sweeps come every 4 ms or so, which makes this about 100 looks a second.
+const MIN_INTERVAL_NANOS: u64 = 8 * MILLISECOND;
+/// A sample that is further than this from any look keeps its native frames.
+const MAX_SAMPLE_DISTANCE_NANOS: u64 = 60 * MILLISECOND;
+/// Samples are unwound within this time of being taken.
+const KEPT_NANOS: u64 = 3000 * MILLISECOND;
+const NAMING_INTERVAL_NANOS: u64 = 1000 * MILLISECOND;
+/// How often a thread is read before its stack is given up as torn.
+const MAX_READS: usize = 3;
+
+/// A running thread at one look.
+struct RunningStack {
+    time: u64,
+    frames: Arc<[u64]>,
+}
+
+#[derive(Default)]
+struct PythonThread {
+    /// Oldest first.
+    looks: VecDeque<RunningStack>,
+    /// The thread's running time when its last sample was written.
+    sampled_until: u64,
+    name: Option<String>,
+    /// Its frames at the last reading of all threads, with its totals in `/proc` from just before that.
+    resting: Option<(Vec<u8>, Vec<u64>)>,
+}
+
+struct Python {
+    pid: u32,
+    spy: PythonSpy,
+    memory: RemoteMemory,
+    ids: ThreadIds,
+    names: FrameNames,
+    tears: TearFinder,
+    /// The interpreter's own code, and within it the function that runs Python's frames.
+    code: Range<u64>,
+    evaluator: Range<u64>,
+    /// `_PyRuntime`, which holds the GIL and no lock of the program's.
+    state: Range<u64>,
+    /// Where glibc keeps a thread's tid, from its `pthread_t`. Python has the tid itself only from 3.11.
+    tid_offset: Option<u64>,
+    collecting_flag: Option<u64>,
+    threads: FxHashMap<u32, PythonThread>,
+    gil_holder: Option<u32>,
+    looked_at: u64,
+    named_at: u64,
+    stack_count: u64,
+    torn_count: u64,
+}
+
+fn tid_offset(host: &Host) -> Option<u64> {
+    // The symbol describes the field for debuggers, as its width, its count and its offset.
+    let described = ["libc.so", "libpthread"].iter().find_map(|library| {
+        host.open(host.library(library)?)?.file.exports(["_thread_db_pthread_tid"])[0].clone()
+    });
+    /// Before 2.34, glibc did not export that symbol.
+    const OLD_X86_OFFSET: u64 = 720;
+    match described {
+        Some(described) => host.memory().number(at(described.start, 8), 4),
+        None => cfg!(target_arch = "x86_64").then_some(OLD_X86_OFFSET),
+    }
+}
+
+pub fn attach(host: &Host) -> Attempt {
+    let Some(binary) = host.library_or_program("libpython3", "python").and_then(|path| host.open(path))
+    else {
+        return Attempt::Absent;
+    };
+    let [Some(state), evaluator] = binary.file.exports(["_PyRuntime", "_PyEval_EvalFrameDefault"]) else {
+        return Attempt::Absent;
+    };
+    let config = Config { blocking: LockingStrategy::NonBlocking, ..Config::default() };
+    let spy = contained(|| PythonSpy::new(host.pid as i32, &config).ok()).flatten();
+    let Some(spy) = spy else {
+        return Attempt::Failed(
+            "A Python could not be read, perhaps because its version is unknown, so it has only native frames.".to_owned(),
+        );
+    };
+    let memory = host.memory();
+    let interpreter = spy.addresses.interpreter_address as u64;
+    let has_own_tids = (spy.version.major, spy.version.minor) >= (3, 11);
+    Attempt::Attached(Box::new(Python {
+        pid: host.pid,
+        spy,
+        ids: ThreadIds::of(host.pid),
+        names: FrameNames::new(host),
+        // Older versions keep each frame in an object of its own, which no other call reuses at once.
+        tears: TearFinder::new(host.pid, has_own_tids),
+        code: binary.code,
+        evaluator: evaluator.unwrap_or_default(),
+        tid_offset: if has_own_tids { None } else { tid_offset(host) },
+        collecting_flag: [interpreter, state.start]
+            .into_iter()
+            .find_map(|start| collector::find_flag(&memory, start)),
+        state,
+        memory,
+        threads: FxHashMap::default(),
+        gil_holder: None,
+        looked_at: 0,
+        named_at: 0,
+        stack_count: 0,
+        torn_count: 0,
+    }))
+}
+
+/// The line changes whenever the thread has run.
+fn totals_of(pid: u32, tid: u32) -> Option<Vec<u8>> {
+    std::fs::read(format!("/proc/{pid}/task/{tid}/schedstat")).ok()
+}
+
+impl Python {
+    /// The stack of each thread, or only of the one that has the GIL, which is much quicker.
+    fn read(&mut self, is_of_holder_only: bool) -> Vec<(u32, StackTrace)> {
+        self.spy.config.gil_only = is_of_holder_only;
+        let traces = contained(|| self.spy.get_stack_traces().ok()).flatten().unwrap_or_default();
+        let mut with_tid = |trace: StackTrace| {
+            let from_glibc = || self.memory.number(at(trace.thread_id, self.tid_offset?), 4);
+            let tid = self.ids.outer(trace.os_thread_id.or_else(from_glibc)?)?;
+            Some((tid, trace))
+        };
+        let traces: Vec<(u32, StackTrace)> = traces.into_iter().filter_map(&mut with_tid).collect();
+        self.gil_holder =
+            traces.iter().find(|(_, trace)| trace.owns_gil).map(|&(tid, _)| tid).or(self.gil_holder);
+        traces
+    }
+
+    /// `trace`, or a later one of the same thread if that is torn. `None` if all of them are.
+    fn untorn(&mut self, tid: u32, mut trace: StackTrace) -> Option<StackTrace> {
+        self.stack_count += 1;
+        for _ in 1..MAX_READS {
+            if !self.tears.is_torn(&trace.frames) {
+                return Some(trace);
+            }
+            let Some((_, next)) = self.read(trace.owns_gil).into_iter().find(|&(own, _)| own == tid) else {
+                break;
+            };
+            self.tears.compare(&trace.frames, &next.frames);
+            trace = next;
+        }
+        let is_torn = self.tears.is_torn(&trace.frames);
+        self.torn_count += u64::from(is_torn);
+        (!is_torn).then_some(trace)
+    }
+
+    fn is_collecting(&self) -> bool {
+        self.collecting_flag.and_then(|flag| self.memory.number(flag, 4)) == Some(1)
+    }
+
+    fn sample_running_threads(&mut self, look: &mut Look) {
+        let running: Vec<_> = look.threads.iter().filter(|thread| !thread.is_blocked).collect();
+        if running.is_empty() {
+            return;
+        }
+        let is_collecting = self.is_collecting();
+        let mut traces = self.read(running.len() == 1);
+        // A thread that has released the GIL runs in a library or in the kernel.
+        if running.len() == 1 && traces.first().is_none_or(|&(tid, _)| tid != running[0].tid) {
+            traces = self.read(false);
+        }
+        for (tid, trace) in traces {
+            let Some(state) = running.iter().find(|thread| thread.tid == tid) else { continue };
+            let Some(trace) = self.untorn(tid, trace).filter(|trace| !trace.frames.is_empty()) else {
+                continue;
+            };
+            let frames = self.names.addresses(&trace.frames, is_collecting && trace.owns_gil);
+            let thread = self.threads.entry(tid).or_default();
+            if look.has_perf {
+                while thread.looks.pop_front_if(|old| old.time + KEPT_NANOS < look.time).is_some() {}
+                thread.looks.push_back(RunningStack { time: look.time, frames: frames.into() });
+                continue;
+            }
+            let earlier = std::mem::replace(&mut thread.sampled_until, state.running_nanos);
+            let nanos = state.running_nanos.saturating_sub(earlier).min(look.time - self.looked_at);
+            if nanos > 0 {
+                look.out.extend(own_events::sample(Task { pid: self.pid, tid }, look.time, nanos, &frames));
+            }
+        }
+    }
+
+    fn name_threads(&mut self, look: &mut Look) {
+        self.spy.config.collect_thread_names = true;
+        self.spy.python_thread_names.clear();
+        for (tid, trace) in self.read(false) {
+            let thread = self.threads.entry(tid).or_default();
+            if tid != self.pid
+                && trace.thread_name != thread.name
+                && let Some(name) = &trace.thread_name
+            {
+                look.out.extend(own_events::thread_name(Task { pid: self.pid, tid }, look.time, name));
+                thread.name = trace.thread_name;
+            }
+        }
+        self.spy.config.collect_thread_names = false;
+        self.named_at = look.time;
+    }
+
+    /// The frames of a blocked thread. One reading serves for all threads that have not run since.
+    fn resting_frames(&mut self, tid: u32) -> Option<Vec<u64>> {
+        let totals = totals_of(self.pid, tid)?;
+        let known = |python: &Python| {
+            let (then, frames) = python.threads.get(&tid)?.resting.as_ref()?;
+            (*then == totals).then(|| frames.clone())
+        };
+        if let Some(frames) = known(self) {
+            return Some(frames);
+        }
+        let mut all_totals: FxHashMap<u32, Vec<u8>> = FxHashMap::default();
+        for own in machine::threads_of(self.pid) {
+            all_totals.extend(totals_of(self.pid, own).map(|totals| (own, totals)));
+        }
+        let mut traces: FxHashMap<u32, StackTrace> = self.read(false).into_iter().collect();
+        if traces.is_empty() {
+            return None;
+        }
+        for (own, totals) in all_totals {
+            let frames = traces.remove(&own).map(|trace| self.names.addresses(&trace.frames, false));
+            self.threads.entry(own).or_default().resting = Some((totals, frames.unwrap_or_default()));
+        }
+        known(self)
+    }
+
+    /// The frames for a sample at `time`, and whether the looks on both sides of it found the same ones.
+    fn frames_near(&self, tid: u32, time: u64) -> Option<(Arc<[u64]>, bool)> {
+        let looks = &self.threads.get(&tid)?.looks;
+        let next = looks.partition_point(|look| look.time < time);
+        let is_near = |look: &&RunningStack| look.time.abs_diff(time) <= MAX_SAMPLE_DISTANCE_NANOS;
+        let before = next.checked_sub(1).and_then(|last| looks.get(last)).filter(is_near);
+        let after = looks.get(next).filter(is_near);
+        let nearest = before.into_iter().chain(after).min_by_key(|look| look.time.abs_diff(time))?;
+        let is_steady = before.zip(after).is_some_and(|(before, after)| before.frames == after.frames);
+        Some((Arc::clone(&nearest.frames), is_steady))
+    }
+
+    /// Keeps the native frames that Python's innermost function called, apart from the interpreter's own.
+    fn fold_interpreter(&self, addresses: &mut Vec<u64>) {
+        let first_in = |range: &Range<u64>| addresses.iter().position(|address| range.contains(address));
+        addresses.truncate(first_in(&self.evaluator).or(first_in(&self.code)).unwrap_or(addresses.len()));
+        addresses.retain(|address| !self.code.contains(address));
+    }
+}
+
+impl Runtime for Python {
+    fn look(&mut self, look: &mut Look) {
+        if look.time < self.looked_at + MIN_INTERVAL_NANOS {
+            return;
+        }
+        let has_new_thread = look.threads.iter().any(|thread| !self.threads.contains_key(&thread.tid));
+        if has_new_thread || look.has_moved && look.time >= self.named_at + NAMING_INTERVAL_NANOS {
+            let is_alive = |tid: u32| look.threads.iter().any(|thread| thread.tid == tid);
+            let has_recent_look = |thread: &PythonThread| {
+                thread.looks.back().is_some_and(|last| last.time + KEPT_NANOS > look.time)
+            };
+            self.threads.retain(|&tid, thread| has_recent_look(thread) || is_alive(tid));
+            for thread in look.threads {
+                self.threads.entry(thread.tid).or_default();
+            }
+            if look.threads.len() > 1 {
+                self.name_threads(look);
+            }
+            self.named_at = look.time;
+        }
+        self.sample_running_threads(look);
+        self.looked_at = look.time;
+    }
+
+    fn describe_wait(&mut self, wait: &mut RuntimeWait) {
+        self.gil_holder = None;
+        let frames = self.resting_frames(wait.tid).unwrap_or_default();
+        if wait.call == "futex" && self.state.contains(&wait.first_argument) {
+            if self.gil_holder.is_none() {
+                self.read(true);
+            }
+            wait.set(WaitTarget::InterpreterLock, "", self.gil_holder);
+        }
+        wait.stack.runtime_frames = frames;
+    }
+
+    fn add_frames(&mut self, stack: &mut NativeStack) {
+        let (frames, is_steady) = match stack.seen_frames {
+            Some([]) => return,
+            Some(frames) => (frames.into(), true),
+            None if !stack.is_cpu_sample && stack.is_in_kernel => return,
+            None => match self.frames_near(stack.task.tid, stack.time) {
+                Some(near) => near,
+                None => return,
+            },
+        };
+        // The native frames are of another moment than Python's, so they stay only if nothing has changed around it.
+        if is_steady || stack.is_in_kernel {
+            self.fold_interpreter(stack.addresses);
+        } else {
+            stack.addresses.clear();
+        }
+        stack.addresses.extend(frames.iter());
+        stack.is_whole = true;
+    }
+
+    fn last_note(&self) -> Option<String> {
+        (self.torn_count > 0).then(|| {
+            format!(
+                "{} of {} stacks of Python {} changed while they were read, and were dropped.",
+                self.torn_count, self.stack_count, self.pid
+            )
+        })
+    }
+}
