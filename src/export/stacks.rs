@@ -118,7 +118,7 @@ type KeptStack = (StackRole, Tid, Occurrence);
 fn samples_and_wait_totals(source: &Code, reach: Span, is_whole: bool) -> Vec<KeptStack> {
     let span = if is_whole { Span::ALL } else { reach };
     let mut kept = Vec::new();
-    for role in [StackRole::Sample, StackRole::PageFault] {
+    for role in [StackRole::Sample, StackRole::PageFault, StackRole::Parked] {
         for (tid, series) in source.stacks.all(role) {
             kept.extend(series.within(span).map(|sample| (role, tid, sample)));
         }

@@ -5,6 +5,7 @@ mod driven;
 mod guest;
 mod invisible;
 mod programs;
+mod runtimes;
 mod sampling;
 mod scenes;
 mod waits;

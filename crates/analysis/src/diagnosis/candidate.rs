@@ -61,7 +61,7 @@ impl Candidate {
             _ if group.key.cause == Cause::ProcessStarts => {
                 share.step.label.holder().unwrap_or(share.step.thread)
             }
-            _ => share.step.loser(),
+            _ => share.step.blocked_loop.unwrap_or(share.step.loser()),
         };
         let in_each_walk = || shares.chunk_by(|one, next| one.walk == next.walk);
         let walks: Vec<Walk> = in_each_walk().map(|shares| walk_of(&shares[0])).collect();

@@ -21,6 +21,8 @@ pub struct Step {
     pub is_inferred: bool,
     /// The wait that gave the step its label. Within a wait for a lock, all that the holder does is labelled by it.
     pub wait: Option<LabelledWait>,
+    /// The thread whose event loop stood still for this step, in a wait on the way to it.
+    pub blocked_loop: Option<ThreadIndex>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +57,7 @@ struct Approach {
     hops: usize,
     is_inferred: bool,
     enclosing: Option<Enclosing>,
+    blocked_loop: Option<ThreadIndex>,
 }
 
 impl Approach {
@@ -199,6 +202,9 @@ impl<'a> Walker<'a> {
             return;
         };
         let mut onward = approach.through(link);
+        if self.loaded.site(stack).holds_up_event_loop {
+            onward.blocked_loop = onward.blocked_loop.or(Some(thread));
+        }
         if label.cause == Cause::Lock {
             let outer = approach.lock();
             let function = |stack: StackId| telling_function(self.loaded.code?, stack);
@@ -276,7 +282,8 @@ impl<'a> Walker<'a> {
         if span.nanos() == 0 {
             return;
         }
-        let mut step = Step { thread, span, state, label, is_inferred: approach.is_inferred, wait };
+        let Approach { is_inferred, blocked_loop, .. } = approach;
+        let mut step = Step { thread, span, state, label, is_inferred, wait, blocked_loop };
         // A disk, a sleep or a busy CPU would be a cause however few round trips or processes there were.
         let is_overhead = matches!(
             label.cause,
@@ -377,6 +384,10 @@ impl LoadedTrace<'_> {
                 .filter(|link| !link.is_inferred());
         };
         let wait = self.wait(thread, interval.span, reason);
+        // An event loop that stands still is itself the trouble, so the path must come through its wait.
+        if self.site(wait.stack).holds_up_event_loop {
+            return None;
+        }
         // A holder matters only during the wait. So does a link that may be chance, which bounds its harm.
         let link = wait.link.filter(|link| !matches!(link.proof, Proof::Holder | Proof::Coincidence))?;
         self.label_of_wait(&wait).is_on(ObjectKind::Thread).then_some(link)

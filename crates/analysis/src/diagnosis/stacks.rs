@@ -234,7 +234,14 @@ impl StackFinder<'_> {
             let interval = timeline.history(culprit).interval_at(span.middle());
             interval.is_some_and(|interval| matches!(interval.state, State::Waiting(_)))
         };
-        let (waits, others): (Vec<Span>, Vec<Span>) = spans.iter().partition(|span| is_waiting(span));
+        let (mut waits, others): (Vec<Span>, Vec<Span>) = spans.iter().partition(|span| is_waiting(span));
+        // A lock passes on between two looks at it, so its holder may seem to be queueing for it again.
+        let is_for_no_lock = |span: &Span| {
+            self.loaded.wait_at(culprit, span.middle()).is_some_and(|wait| wait.kind != Some(WaitKind::Lock))
+        };
+        if waits.iter().any(is_for_no_lock) {
+            waits.retain(is_for_no_lock);
+        }
         let nanos = |spans: &[Span]| spans.iter().map(|span| u128::from(span.nanos())).sum::<u128>();
         if nanos(&waits) > nanos(&others) {
             return self.off_cpu(Role::Culprit, culprit, &waits);

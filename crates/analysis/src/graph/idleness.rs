@@ -146,6 +146,7 @@ impl LoadedTrace<'_> {
         }
         if is_always_blocked(kind, reason)
             || site.is_collecting
+            || site.holds_up_event_loop
             || self.convoy_during(thread, span, kind, waker).is_some()
         {
             return Idleness::Blocked;

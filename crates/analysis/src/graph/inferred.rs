@@ -55,7 +55,7 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
         wakers == PossibleWakers::Any
             || timeline.thread(other).process.map(PossibleWakers::InProcess) == Some(wakers)
     };
-    if let Some(child) = child_that_ended(timeline, thread, wait).filter(|&child| is_possible(child)) {
+    if let Some(child) = child_that_ended(loaded, thread, wait).filter(|&child| is_possible(child)) {
         return Some(Link { thread: child, proof: Proof::Lifetime });
     }
     if timeline.has_sampled_states {
@@ -164,12 +164,14 @@ fn is_child(timeline: &Timeline, thread: ThreadIndex, parent: ThreadIndex) -> bo
     own.pid == parent.pid || own.origin.parent == Some(parent.pid)
 }
 
-fn child_that_ended(timeline: &Timeline, thread: ThreadIndex, wait: Span) -> Option<ThreadIndex> {
+fn child_that_ended(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<ThreadIndex> {
+    let timeline = loaded.timeline;
     let longest = MAX_EXIT_NANOS.max(wait.nanos() / TEARDOWN_DIVISOR);
     let error = if timeline.has_sampled_states { SAMPLED_ERROR_NANOS / 2 } else { 0 };
     let lately = Span::new(wait.to.shifted(-((longest + error) as i64)).max(wait.from), wait.to + error);
     let mut latest_first = timeline.exits_in(lately).iter().rev().map(|&(_, child)| child);
-    latest_first.find(|&child| child != thread && is_child(timeline, child, thread))
+    latest_first
+        .find(|&child| child != thread && is_child(timeline, child, thread) && !loaded.serves_runtime(child))
 }
 
 impl LoadedTrace<'_> {

@@ -19,6 +19,7 @@ pub struct Site {
     pub id: u64,
     pub kind: Option<WaitKind>,
     pub is_collecting: bool,
+    pub holds_up_event_loop: bool,
     /// It is in one of a runtime's own threads.
     pub serves_runtime: bool,
     /// The number of functions outside the kernel.
@@ -46,6 +47,7 @@ impl Site {
             id,
             kind: code.wait_kind(stack),
             is_collecting: code.means(stack, Meaning::CollectsGarbage),
+            holds_up_event_loop: code.holds_up_event_loop(stack),
             serves_runtime: code.means(stack, Meaning::ServesRuntime),
             depth,
             root: all.last().copied(),

@@ -233,6 +233,7 @@ impl<'a> Unwinding<'a> {
             is_cpu_sample: false,
             reached: None,
             copy,
+            is_code: &|address| space.mapping_at(address).is_some(),
             is_generated: &|address| is_generated(&self.table, space, address),
         };
         if let Some(runtime) = self.runtimes.of(task.pid) {
@@ -304,6 +305,7 @@ impl<'a> Unwinding<'a> {
                 is_cpu_sample: layout.role == EventRole::CpuSample,
                 reached,
                 copy: (registers.stack, memory),
+                is_code: &|address| space.mapping_at(address).is_some(),
                 is_generated: &|address| is_generated(&self.table, space, address),
             };
             runtime.lock().add_frames(&mut stack);

@@ -4,7 +4,7 @@ use runlane_trace::stacks::{Language, SourceOrigin};
 
 use super::frames::SourceFrame;
 use super::host::{self, Host};
-use super::perf_map::PerfMap;
+use super::perf_map::{CodeNames, GeneratedCode, PerfMap};
 use super::{Attempt, Look, NativeStack, Runtime};
 
 struct DotNet(PerfMap);
@@ -14,7 +14,7 @@ pub fn attach(host: &Host) -> Attempt {
         return Attempt::Absent;
     }
     let are_files_ours = host.runtimes.flags.caused_dotnet_files(host);
-    let Some(map) = PerfMap::of(host, Box::new(parse_name), || are_files_ours) else {
+    let Some(map) = PerfMap::of(host, Box::new(MethodNames), || are_files_ours) else {
         return Attempt::Failed(
             ".NET wrote no map of its code, so methods have no names. Start it under `runlane record`, or with DOTNET_PerfMapEnabled=3.".to_owned(),
         );
@@ -30,7 +30,7 @@ pub fn attach(host: &Host) -> Attempt {
 }
 
 /// Parses `instance void [Shop] Shop.Cart::Add(int32)[OptimizedTier1]`.
-pub fn parse_name(name: &str) -> Option<SourceFrame> {
+fn parse_name(name: &str) -> Option<SourceFrame> {
     let (before, after) = name.split_once("::")?;
     // A type within a signature has no space after its assembly.
     let (up_to_assembly, class) = before.rsplit_once("] ")?;
@@ -46,6 +46,14 @@ pub fn parse_name(name: &str) -> Option<SourceFrame> {
         file: String::new(),
         line: 0,
     })
+}
+
+pub struct MethodNames;
+
+impl CodeNames for MethodNames {
+    fn frames(&mut self, code: &GeneratedCode, _: u64) -> Vec<SourceFrame> {
+        parse_name(&code.name).into_iter().collect()
+    }
 }
 
 impl Runtime for DotNet {

@@ -12,7 +12,7 @@ const FIRST_ADDRESS: u64 = u64::from_be_bytes(*b"fr\0\0\0\0\0\0");
 /// Bounds the recorder's memory where a program makes up functions without end. A stack is cut off at any later frame.
 const MAX_FRAMES: usize = 500_000;
 
-pub fn is_made_up(address: u64) -> bool {
+fn is_made_up(address: u64) -> bool {
     (FIRST_ADDRESS..FIRST_ADDRESS + MAX_FRAMES as u64).contains(&address)
 }
 

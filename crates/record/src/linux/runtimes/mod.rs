@@ -30,8 +30,8 @@ use runlane_trace::event::{Timeout, WaitTarget};
 use runlane_trace::stacks::Registers;
 use rustc_hash::FxHashMap;
 
+use self::frames::FrameTable;
 pub use flags::{Leftovers, RuntimeFlags};
-pub use frames::{FrameTable, is_made_up};
 pub use nonsense::read_nonsense;
 
 use self::host::Host;
@@ -115,7 +115,8 @@ pub struct NativeStack<'a> {
     pub reached: Option<Registers>,
     /// The address and the bytes of the copy of the stack.
     pub copy: (u64, &'a [u8]),
-    /// Whether an address is in memory that no file backs.
+    pub is_code: &'a dyn Fn(u64) -> bool,
+    /// Whether an address is in code that no file backs.
     pub is_generated: &'a dyn Fn(u64) -> bool,
 }
 

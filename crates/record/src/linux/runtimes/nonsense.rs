@@ -8,13 +8,16 @@ use runlane_trace::event::{Timeout, WaitTarget};
 use runlane_trace::stacks::Registers;
 use rustc_hash::FxBuildHasher;
 
+use super::dotnet::MethodNames;
 use super::frames::FrameTable;
 use super::go::Go;
 use super::jvm::Jvm;
 use super::jvm::structs::{Field, Vm};
 use super::memory::RemoteMemory;
-use super::perf_map::PerfMap;
-use super::{Look, NativeStack, Runtime, RuntimeWait, ThreadState, dotnet, node, python};
+use super::node::JsNames;
+use super::node::optimized::V8Heap;
+use super::perf_map::{CodeNames, PerfMap};
+use super::{Look, NativeStack, Runtime, RuntimeWait, ThreadState, python};
 use crate::linux::own_events::BlockedStack;
 use crate::linux::records::Task;
 
@@ -63,6 +66,7 @@ fn exercise(runtime: &mut dyn Runtime, bytes: &[u8]) -> usize {
             is_cpu_sample: true,
             reached: Some(Registers { instruction, stack, frame, link: None }),
             copy: (0, bytes),
+            is_code: &|_| true,
             is_generated: &|_| true,
         });
         frame_count += blocked.runtime_frames.len() + addresses.len() - 1;
@@ -77,13 +81,18 @@ pub fn read_nonsense(bytes: &[u8]) -> usize {
     let frames = Arc::new(FrameTable::default());
     let mut made = usize::from(python::collector::find_flag(&memory, 0).is_some());
 
-    let mut map = PerfMap::new(
-        None,
-        Box::new(|name| node::parse_name(name, None).or(dotnet::parse_name(name))),
-        Arc::clone(&frames),
-    );
-    map.add_text(bytes, 1);
-    made += (0..256).filter_map(|address| map.frame_at(address, 2)).count();
+    let constants = std::array::from_fn(|index| Some(index as u64 % 6));
+    let heap = V8Heap::new(memory.clone(), constants);
+    made += (0..16)
+        .filter_map(|start| heap.as_ref()?.optimized_code(64 * start, u64::MAX))
+        .map(|code| code.functions_at(9).len())
+        .sum::<usize>();
+    let all_names: [Box<dyn CodeNames>; 2] = [Box::new(JsNames::new(heap, None)), Box::new(MethodNames)];
+    for names in all_names {
+        let mut map = PerfMap::new(None, names, Arc::clone(&frames));
+        map.add_text(bytes, 1);
+        made += (0..256).map(|address| map.frames_at(address, 2).len()).sum::<usize>();
+    }
 
     let layout = GoroutineLayout {
         all: 0,

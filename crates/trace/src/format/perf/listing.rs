@@ -106,6 +106,14 @@ pub fn list(perf: &PerfFile, bytes: &[u8], visit: Visit) {
         let described =
             tracepoint.and_then(|id| Some((perf.tracepoints.described(id)?, stamp.attr.payload(&raw)?)));
         let (name, shown): (Cow<str>, ShownIn) = match (raw.kind, described) {
+            (_, Some((described, _)))
+                if matches!(
+                    purposes[attr_index],
+                    Purpose::Sample | Purpose::Parked | Purpose::Frame | Purpose::Note
+                ) && stamp.attr.is_own_tracepoint() =>
+            {
+                (described.name.as_str().into(), ShownIn::Stacks)
+            }
             (_, Some((described, _))) => {
                 (described.name.as_str().into(), ShownIn::of(perf.tracepoints.kinds(tracepoint.unwrap_or(0))))
             }

@@ -1,14 +1,19 @@
-//! Node: JavaScript functions, interpreted and compiled, from the map that V8 writes.
+//! Node: JavaScript functions, interpreted and compiled, from the map that V8 writes. `optimized` adds those that were
+//! inlined.
+
+pub mod optimized;
 
 use std::ops::Range;
 use std::path::Path;
 
 use runlane_trace::stacks::{Language, SourceOrigin};
+use rustc_hash::FxHashMap;
 
+use self::optimized::{OptimizedCode, V8Heap};
 use super::flags::pid_of_v8_log;
 use super::frames::SourceFrame;
 use super::host::{self, Host};
-use super::perf_map::PerfMap;
+use super::perf_map::{CodeNames, GeneratedCode, PerfMap};
 use super::{Attempt, Look, NativeStack, Runtime};
 
 const PACKAGES: &str = "/node_modules/";
@@ -16,6 +21,7 @@ const PACKAGES: &str = "/node_modules/";
 const FUNCTION_KINDS: [&str; 6] = ["JS", "LazyCompile", "Function", "InterpretedFunction", "Script", "Eval"];
 /// A new worker opens its log within this time of its thread's start.
 const LOG_OPENING_NANOS: u64 = 200_000_000;
+const MAX_OPTIMIZED: usize = 2000;
 
 struct Node {
     pid: u32,
@@ -39,10 +45,11 @@ pub fn attach(host: &Host) -> Attempt {
         return Attempt::Absent;
     }
     let in_libuv = || host.open(host.library("libuv.so")?)?.file.exports(["uv_run"])[0].clone();
-    let own_package = main_package(host);
+    let memory = host.memory();
+    let constants = node.file.exports(optimized::EXPORTS).map(|symbol| memory.number(symbol?.start, 4));
+    let names = Box::new(JsNames::new(V8Heap::new(memory, constants), main_package(host)));
     let are_files_ours = host.runtimes.flags.caused_node_files(host);
-    let parse = Box::new(move |name: &str| parse_name(name, own_package.as_deref()));
-    let Some(map) = PerfMap::of(host, parse, || are_files_ours) else {
+    let Some(map) = PerfMap::of(host, names, || are_files_ours) else {
         return Attempt::Failed(
             "Node wrote no map of its code, so JavaScript has no names. Start it under `runlane record`, or with --perf-basic-prof-only-functions --interpreted-frames-native-stack.".to_owned(),
         );
@@ -73,7 +80,7 @@ fn main_package(host: &Host) -> Option<String> {
 }
 
 /// Parses `JS:*search /app/index.js:12:5`. The sign before the name is the compiler's tier.
-pub fn parse_name(name: &str, own_package: Option<&str>) -> Option<SourceFrame> {
+fn parse_name(name: &str, own_package: Option<&str>) -> Option<SourceFrame> {
     let (kind, rest) = name.split_once(':')?;
     if kind.starts_with("RegExp") {
         // The pattern itself may be a secret.
@@ -86,7 +93,7 @@ pub fn parse_name(name: &str, own_package: Option<&str>) -> Option<SourceFrame> 
     // Both the function and the path may have spaces.
     let path_start = [" /", " file://", " node:"].iter().filter_map(|start| rest.find(start)).min();
     let (function, place) = rest.split_at(path_start.or(rest.rfind(' ')).unwrap_or(rest.len()));
-    let mut file = place.trim_start().trim_start_matches("file://");
+    let mut file = place.trim_start();
     let mut line = 0;
     // The column is missing in old releases, so the line is the first of up to two numbers.
     for _ in 0..2 {
@@ -97,6 +104,11 @@ pub fn parse_name(name: &str, own_package: Option<&str>) -> Option<SourceFrame> 
             line = number;
         }
     }
+    Some(source_frame(function, file, line, own_package))
+}
+
+fn source_frame(function: &str, script: &str, line: u32, own_package: Option<&str>) -> SourceFrame {
+    let file = script.trim_start_matches("file://");
     let package = package_of(file);
     // Old releases give their own files as bare relative paths.
     let is_built_in = file.starts_with("node:") || !file.starts_with('/') && file.ends_with(".js");
@@ -106,13 +118,56 @@ pub fn parse_name(name: &str, own_package: Option<&str>) -> Option<SourceFrame> 
         _ if is_built_in => file.to_owned(),
         _ => host::file_name(Path::new(file)),
     };
-    Some(SourceFrame {
+    SourceFrame {
         origin: SourceOrigin { language: Language::JavaScript, is_library },
         module,
         function: if function.is_empty() { "(anonymous)" } else { function }.to_owned(),
         file: file.to_owned(),
         line,
-    })
+    }
+}
+
+pub struct JsNames {
+    /// `None` for a release that does not describe its heap.
+    heap: Option<V8Heap>,
+    own_package: Option<String>,
+    /// By the code's serial number.
+    optimized: FxHashMap<u64, Option<OptimizedCode>>,
+}
+
+impl JsNames {
+    pub fn new(heap: Option<V8Heap>, own_package: Option<String>) -> JsNames {
+        JsNames { heap, own_package, optimized: FxHashMap::default() }
+    }
+}
+
+impl CodeNames for JsNames {
+    fn frames(&mut self, code: &GeneratedCode, instruction: u64) -> Vec<SourceFrame> {
+        let own_package = self.own_package.as_deref();
+        let Some(mut outer) = parse_name(&code.name, own_package) else { return Vec::new() };
+        let is_optimized = code.name.split_once(':').is_some_and(|(_, rest)| rest.starts_with(['*', '+']));
+        let Some(heap) = self.heap.as_ref().filter(|_| is_optimized) else { return vec![outer] };
+        if self.optimized.len() == MAX_OPTIMIZED {
+            self.optimized.clear();
+        }
+        let Range { start, end } = code.addresses;
+        let optimized =
+            self.optimized.entry(code.serial).or_insert_with(|| heap.optimized_code(start, end - start));
+        let functions =
+            optimized.as_ref().map(|own| own.functions_at(instruction - start)).unwrap_or_default();
+        let mut frames: Vec<SourceFrame> = functions
+            .iter()
+            .map(|&(function, line)| source_frame(&function.name, &function.script, line, own_package))
+            .collect();
+        // The heap is read a little after the stack, and by then other code may have taken this one's place.
+        match frames.pop().filter(|read| read.function == outer.function) {
+            Some(read) if read.line > 0 => outer.line = read.line,
+            Some(_) => {}
+            None => frames.clear(),
+        }
+        frames.push(outer);
+        frames
+    }
 }
 
 impl Runtime for Node {
