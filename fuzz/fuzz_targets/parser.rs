@@ -85,10 +85,12 @@ let mut seeds = samples::seeds();
     seeds.push(("blocks.tracks", [b"a".to_vec(), unpacked(include_str!("../../tests/fixtures/v3/tracks.txt"), "runlane-tracks")].concat()));
     let cut_with_calls = String::from_utf8_lossy(include_bytes!("../../tests/fixtures/v5/cut.data"));
     seeds.push(("blocks.calls", [b"a".to_vec(), unpacked(&cut_with_calls, "runlane-tracks")].concat()));
+    seeds.push(("runtimes.map", b"10 20 JS:*get /a/node_modules/b/c.js:1:2\n30 9 void [App] A.B::C()[Tier1]\n".to_vec()));
+    seeds.push(("runtimes.words", (0..64_u64).flat_map(|index| (index * 40 % 512).to_le_bytes()).collect()));
     let files = [stacks::program(), stacks::kallsyms(stacks::TEXT).into_bytes(), b"70000200 20 _ZN1a1bEv\n".to_vec(), stacks::jitdump()];
     let names = ["symbols.elf", "symbols.kallsyms", "symbols.map", "symbols.dump"];
     seeds.extend((0..).zip(names).zip(files).map(|((kind, name), bytes)| (name, [vec![kind], bytes].concat())));
-    for (name, path) in [("perf.marks", "v1/marks-pipe.data"), ("etl.cut", "v1/cut.etl"), ("perfetto.cut", "v1/cut.pftrace"), ("text.layouts", "layouts.txt"), ("perf.calls", "v5/sampled.data"), ("perfetto.calls", "v5/converted.pftrace")] {
+    for (name, path) in [("perf.marks", "v1/marks-pipe.data"), ("etl.cut", "v1/cut.etl"), ("perfetto.cut", "v1/cut.pftrace"), ("text.layouts", "layouts.txt"), ("perf.calls", "v5/sampled.data"), ("perf.runtimes", "v5/go.data"), ("perfetto.calls", "v5/converted.pftrace")] {
         seeds.push((name, std::fs::read(root.join("../tests/fixtures").join(path)).expect("a fixture")));
     }
     for (name, bytes) in seeds.into_iter().filter(|(name, _)| name.split('.').next() == Some(&PARSER)) {
@@ -106,6 +108,7 @@ let packed = zstd::encode_all(body, 1).expect("it is in memory");
             exercise(&with_block(kind, &format!("\n# {}", URL_SAFE_NO_PAD.encode(packed))), FOLDER.path())
         }
         ("symbols", [kind, file @ ..]) => with_symbol_file(SYMBOL_FILES[usize::from(*kind) % SYMBOL_FILES.len()], file),
+        ("runtimes", _) => drop(runlane_record::linux::read_nonsense(bytes)),
         ("pdb", _) => with_pdb(bytes),
         ("blocks", [b't', time @ ..]) => drop(String::from_utf8_lossy(time).parse::<runlane::report::time_arg::TimeArg>()),
         ("blocks", [b'r', rule @ ..]) => drop(runlane::report::rule_arg::parse_rule(&String::from_utf8_lossy(rule))),

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 use super::Symbolizer;
 use super::call_sites::CallSites;
 use super::elf::{self, Segments};
+use super::go::FunctionTable;
 
 /// One binary's unwind tables, at the addresses that it was linked for, so that every process can share them. Where
 /// there are no tables, frame pointers are followed.
@@ -26,6 +27,8 @@ struct UnwindTables {
     /// The addresses, in order, of the code that a signal handler returns to.
     signal_returns: Vec<u64>,
     call_sites: CallSites,
+    /// In a Go program without unwind tables: the code, in order, whose return address is on top of the stack.
+    frameless: Vec<Range<u64>>,
     x86: UnwinderX86_64<Vec<u8>>,
     arm: UnwinderAarch64<Vec<u8>>,
 }
@@ -191,6 +194,11 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
         let text = elf::section(&files[0], ".text").unwrap_or_default();
         let offsets = memchr::memmem::find_iter(&text, instructions);
         tables.signal_returns = offsets.map(|offset| code.start.wrapping_add(offset as u64)).collect();
+    }
+    if sections.debug_frame.is_none()
+        && let Some(go_table) = FunctionTable::of(&files[0])
+    {
+        tables.frameless = go_table.frameless_code();
     }
     let base_address = 0;
     let whole_binary = framehop::Module::new(String::new(), 0..u32::MAX.into(), base_address, sections);
@@ -361,7 +369,16 @@ impl Unwinder<'_> {
                 Some(return_address) if is_return => return_address,
                 _ => FrameAddress::from_instruction_pointer(linked),
             };
+            let is_frameless = || {
+                let next = tables.frameless.partition_point(|code| code.end <= linked);
+                tables.frameless.get(next).is_some_and(|code| code.contains(&linked))
+            };
             let caller = match &mut state {
+                UnwindRegisters::X86(registers) if !is_return && is_frameless() => {
+                    let top = registers.sp();
+                    registers.set_sp(top.wrapping_add(8));
+                    read(top).map(Some).map_err(|()| framehop::Error::CouldNotReadStack(top))
+                }
                 UnwindRegisters::X86(registers) => {
                     tables.x86.unwind_frame(frame_address, registers, x86_cache, &mut read)
                 }

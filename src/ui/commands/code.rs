@@ -102,7 +102,9 @@ fn locate(cx: &CommandContext) -> Result<(PathBuf, u32, String), String> {
     let (Some(file), Some(line)) = (file, line) else {
         return Err(format!("No source line is known for {function}; that takes its debug information."));
     };
-    let folders = cx.document.options.symbols.folders.iter().map(PathBuf::as_path).chain([Path::new(".")]);
+    // A class knows only its package and its file's name, which Maven and Gradle keep in these folders.
+    let own_folders = [".", "src/main/java", "src/test/java", "src/main/kotlin", "src"].map(Path::new);
+    let folders = cx.document.options.symbols.folders.iter().map(PathBuf::as_path).chain(own_folders);
     let mut candidates = files::as_local(&file)
         .into_iter()
         .chain(folders.flat_map(|folder| files::copies_under(folder, &file)));

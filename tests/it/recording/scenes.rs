@@ -23,8 +23,9 @@ fn the_projects_own_scenes_are_right_with_and_without_perf() {
 
 #[test]
 #[ignore = "needs ../shared, perf_event_open and the scenes' programs"]
-fn the_shared_scenes_of_waits_are_right_with_and_without_perf() {
-    let names =
+fn the_shared_scenes_are_right_with_and_without_perf() {
+    let of_waits =
         "c-deadlock c-tiny-syscalls curl-slow-backend-outside flock-held-outside sqlite-fsync-per-row";
-    play(project("../shared/scenes"), names);
+    let of_runtimes = "go-mutex java-gc-pauses java-monitor node-hot-function ok-java-idle py-gil-two-threads py311-hot-function";
+    play(project("../shared/scenes"), &format!("{of_waits} {of_runtimes}"));
 }

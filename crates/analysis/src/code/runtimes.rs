@@ -13,6 +13,8 @@ pub enum Meaning {
     RunsEventLoop,
     /// It is the loop of one of a runtime's own threads, such as a compiler's.
     ServesRuntime,
+    /// It only passes a call on, and so says nothing of what was called.
+    Dispatches,
     // The rest are Go's.
     MainGoroutine,
     TakesMutex,
@@ -22,7 +24,7 @@ pub enum Meaning {
 }
 
 /// Patterns as in `vocabulary`, for native functions.
-const NATIVE_MEANINGS: [(Meaning, &str); 8] = [
+const NATIVE_MEANINGS: [(Meaning, &str); 9] = [
     (
         Meaning::CollectsGarbage,
         "v8::internal::Heap::CollectGarbage* v8::internal::Heap::PerformGarbageCollection* \
@@ -34,6 +36,11 @@ const NATIVE_MEANINGS: [(Meaning, &str); 8] = [
         Meaning::ServesRuntime,
         "CompileBroker::compiler_thread_loop* VMThread::run* GangWorker::* WorkerThread::run* ConcurrentGCThread::run* \
         WatcherThread::run* node::WorkerThreadsTaskRunner::DelayedTaskScheduler::* runtime.sysmon",
+    ),
+    (
+        Meaning::Dispatches,
+        "Builtins_CEntry* Builtins_Call* Builtins_Interpreter* v8::internal::Builtin_HandleApiCall* \
+        v8::internal::FunctionCallbackArguments::*",
     ),
     (Meaning::MainGoroutine, "runtime.main"),
     (Meaning::TakesMutex, "sync.(*Mutex).* sync.(*RWMutex).* internal/sync.(*Mutex).*"),
@@ -96,7 +103,11 @@ impl Code {
     /// The functions of a stack, innermost first, each with whose code it is there. Native code that Python, Java or
     /// JavaScript called is a library's, whatever its file.
     pub fn layers_of(&self, stack: StackId) -> impl Iterator<Item = (FunctionId, Layer)> {
-        let is_source = |function: FunctionId| self.functions[function].is_from_runtime;
+        // All of a Go program is native, and its runtime gives only a goroutine's reason for waiting.
+        let is_source = |function: FunctionId| {
+            self.functions[function].is_from_runtime
+                && self.functions[function].language != Some(Language::Go)
+        };
         let has_source = self.functions.has_runtime_frames && self.functions_of(stack).any(is_source);
         self.functions_of(stack).map(move |function| match self.functions[function].layer {
             Layer::Program if has_source && !is_source(function) => (function, Layer::Runtime),

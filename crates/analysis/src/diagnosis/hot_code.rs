@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::groups::heaviest;
 use super::running::total;
-use crate::code::{Code, Depth, FunctionId, Layer};
+use crate::code::{Code, Depth, FunctionId, Layer, Meaning};
 
 /// The innermost function is often a helper that says little alone, so its callers are named too.
 const NAMED_FUNCTIONS: usize = 3;
@@ -41,11 +41,14 @@ pub fn telling_function(code: &Code, stack: StackId) -> Option<FunctionId> {
     own_functions(code, stack).next().or_else(|| callee(code, stack))
 }
 
-/// The outermost named library function within the user's code. Without such code, the innermost named function of the
-/// module that the thread is in, or else of the kernel.
+/// The outermost named library function within the user's code. Without such code, the innermost one that a runtime
+/// described, or else the innermost named function of the module that the thread is in, or of the kernel.
 fn callee(code: &Code, stack: StackId) -> Option<FunctionId> {
     let layer = |id: FunctionId| code.functions[id].layer;
     if own_functions(code, stack).next().is_none() {
+        if let Some(function) = code.functions_of(stack).find(|&id| code.functions[id].is_from_runtime) {
+            return Some(function);
+        }
         let folded = || code.functions_of(code.folded(stack, Depth::Folded));
         let is_named = |&id: &FunctionId| code.functions[id].is_named;
         let mut outside_kernel = folded().skip_while(|&id| layer(id).is_kernel()).peekable();
@@ -55,8 +58,11 @@ fn callee(code: &Code, stack: StackId) -> Option<FunctionId> {
         return outside_kernel.take_while(|&id| code.functions[id].module == module).find(is_named);
     }
     let within_users_code = code.layers_of(stack).take_while(|&(_, layer)| layer != Layer::Program);
-    let named =
-        within_users_code.filter(|&(id, layer)| layer == Layer::Runtime && code.functions[id].is_named);
+    let named = within_users_code.filter(|&(id, layer)| {
+        layer == Layer::Runtime
+            && code.functions[id].is_named
+            && code.functions[id].meaning != Some(Meaning::Dispatches)
+    });
     named.last().map(|(id, _)| id)
 }
 

@@ -210,10 +210,15 @@ struct StackFinder<'a> {
 }
 
 impl StackFinder<'_> {
-    /// Where `thread` was off its CPU in the middle of the longest of `spans`.
+    /// Where `thread` was off its CPU for most of `spans`, going by the middles of the longest of them.
     fn off_cpu(&self, role: Role, thread: ThreadIndex, spans: &[Span]) -> Option<FindingStack> {
-        let time = spans.iter().max_by_key(|span| span.nanos())?.middle();
-        let stack = self.loaded.stack_off_cpu(thread, Span::new(time, time));
+        let mut longest = spans.to_vec();
+        longest.sort_by_key(|span| Reverse(span.nanos()));
+        longest.truncate(EXAMINED_STEPS);
+        let stack_in =
+            |span: &Span| self.loaded.stack_off_cpu(thread, Span::new(span.middle(), span.middle()));
+        let (stack, _) = heaviest(longest.iter().map(|span| (stack_in(span), span.nanos())))?;
+        let time = longest.iter().find(|span| stack_in(span) == stack)?.middle();
         let wait = self.loaded.wait_at(thread, time);
         let is_idle =
             wait.is_some_and(|wait| wait.idleness == Idleness::Idle && wait.kind != Some(WaitKind::Timer));

@@ -2,6 +2,7 @@
 
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Interval, Occupant, Span, State, ThreadIndex, Time, WaitTarget};
+use runlane_trace::stacks::StackId;
 
 use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall, sampled};
 use crate::LoadedTrace;
@@ -107,6 +108,29 @@ pub fn unfinished_child(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -
     };
     let child = timeline.thread_indices().filter(is_living_child).min_by_key(stuck_since)?;
     Some(Link { thread: child, proof: Proof::Lifetime })
+}
+
+/// For a join of an unknown thread that never ends: another of the program's threads in the process. One that waits for
+/// a lock is the likeliest, and then one that is at work.
+pub fn unfinished_sibling(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let end = wait.to.shifted(-1);
+    let rank = |other: ThreadIndex| {
+        let Interval { span, state } = timeline.history(other).interval_at(end)?;
+        if !matches!(state, State::Waiting(_)) {
+            return Some(1);
+        }
+        match loaded.call_of(other, span, StackId::EMPTY)?.target {
+            WaitTarget::Join => None,
+            target if target.is_mutex() => Some(0),
+            _ => Some(2),
+        }
+    };
+    let siblings = loaded.threads_of(timeline.thread(thread).process?).iter().copied();
+    let living =
+        siblings.filter(|&other| timeline.thread(other).exited.is_none() && !loaded.serves_runtime(other));
+    let (_, sibling) = living.filter_map(|other| Some((rank(other)?, other))).min()?;
+    Some(Link { thread: sibling, proof: Proof::Lifetime })
 }
 
 /// Whether `other` works on with no pause from `wait` until after the waiter has ended, and never finishes. Such work is

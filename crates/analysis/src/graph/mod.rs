@@ -169,6 +169,11 @@ impl LoadedTrace<'_> {
             {
                 to_holder.or_else(|| inferred::unfinished_child(self, thread, span))
             }
+            _ if call.is_some_and(|call| call.target == WaitTarget::Join)
+                && self.never_ends(thread, span) =>
+            {
+                to_holder.or_else(|| inferred::unfinished_sibling(self, thread, span))
+            }
             _ => to_holder,
         };
         Wait {

@@ -3,6 +3,8 @@
 //!
 //! The layouts are those of `runtime/symtab.go`, from Go 1.16 on, for 64-bit little-endian machines.
 
+use std::ops::Range;
+
 use object::{Object, ObjectSection};
 use runlane_trace::base::bytes::{Endian, text, u32_at, u64_at, until_nul};
 use runlane_trace::base::limits;
@@ -106,6 +108,7 @@ struct Description<'a>(&'a [u8]);
 
 impl Description<'_> {
     const NAME: usize = 0;
+    const FRAME_SIZES: usize = 12;
     const FILES: usize = 16;
     const LINES: usize = 20;
     const VALUE_TABLE_COUNT: usize = 24;
@@ -158,19 +161,50 @@ impl<'a> FunctionTable<'a> {
         Some((Description(description.get(self.number_bytes..)?), within))
     }
 
-    /// The value for the instruction `within` a function, from the table whose offset is in the description's `field`.
-    fn value(&self, function: Description, field: usize, within: u64) -> Option<u32> {
-        let table_offset = u32_at(function.0, field).filter(|&offset| offset != 0)?;
-        let mut steps = self.values.get(table_offset as usize..)?;
+    /// Each value of the table whose offset is in the description's `field`, with the offset in the function up to which
+    /// it holds.
+    fn steps(&self, function: Description, field: usize) -> impl Iterator<Item = (u64, i32)> + use<'a> {
+        let table_offset = u32_at(function.0, field).filter(|&offset| offset != 0);
+        let mut bytes =
+            table_offset.and_then(|offset| self.values.get(offset as usize..)).unwrap_or_default();
+        let quantum = self.quantum;
         let mut value = -1_i32;
         let mut end = 0;
         // Each step is a zigzag change of the value, and the length of the code that has the new value.
-        while end <= within {
-            let change = varint(&mut steps).filter(|&change| change != 0 || end == 0)?;
+        std::iter::from_fn(move || {
+            let change = varint(&mut bytes).filter(|&change| change != 0 || end == 0)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end += u64::from(varint(&mut steps)?) * self.quantum;
-        }
+            end += u64::from(varint(&mut bytes)?) * quantum;
+            Some((end, value))
+        })
+    }
+
+    fn value(&self, function: Description, field: usize, within: u64) -> Option<u32> {
+        let (_, value) = self.steps(function, field).find(|&(end, _)| within < end)?;
         u32::try_from(value).ok()
+    }
+
+    /// The code, in order, in which a function has no frame. Following frame pointers from there would skip its caller.
+    pub fn frameless_code(&self) -> Vec<Range<u64>> {
+        /// Bounds the work in a damaged table whose functions all share one long list of steps.
+        const MAX_STEPS_PER_FUNCTION: usize = 256;
+        let mut ranges = Vec::new();
+        for start in
+            (0..self.function_count).map_while(|index| self.base.checked_add(self.number(2 * index)?))
+        {
+            let Some((function, _)) = self.function_at(start) else { continue };
+            let mut from = start;
+            for (end, frame_bytes) in
+                self.steps(function, Description::FRAME_SIZES).take(MAX_STEPS_PER_FUNCTION)
+            {
+                let to = start.saturating_add(end);
+                if frame_bytes == 0 {
+                    ranges.push(from..to);
+                }
+                from = to;
+            }
+        }
+        ranges
     }
 
     fn symbol(&self, function: Description, name_offset: u32, within: u64) -> Option<Symbol> {

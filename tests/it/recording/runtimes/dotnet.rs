@@ -17,6 +17,6 @@ fn methods_are_named_and_the_map_is_removed() {
         runlane record -o trace -- sh -c 'echo $$; exec {root}/dotnet Work.dll'"
     ));
     assert!(messages.contains("DOTNET_PerfMapEnabled=3"), "{messages}");
-    file.assert_finding("", "compute", &["Work.HashRows ← Work.Main"]);
+    file.assert_finding("", "compute", &["mostly in Work.HashRows"]);
     assert!(!std::fs::exists(format!("/tmp/perf-{}.map", printed.lines().next().unwrap())).unwrap());
 }

@@ -26,8 +26,7 @@ fn compiled_and_interpreted_methods_have_whole_stacks_and_the_jvm_prints_nothing
         file.record_hung_command(&format!(
             "runlane record --force -o trace --for 1s -- {java} -Xint Work shares"
         ));
-        let line = line_of("Work.java", "total * 31");
-        file.assert_finding(&java, "compute", &[&format!("Work.hashRows (Work.java:{line}) ← Work.main")]);
+        file.assert_finding(&java, "compute", &["Work.hashRows ← Work.main"]);
     }
 }
 
@@ -35,6 +34,7 @@ fn compiled_and_interpreted_methods_have_whole_stacks_and_the_jvm_prints_nothing
 #[ignore = "needs perf_event_open and .ci/runtimes"]
 fn a_deadlock_goes_through_a_monitor_and_a_reentrant_lock() {
     let file = compiled();
+    let place = format!("Work.debit (Work.java:{})", line_of("Work.java", "            LEDGER.lock()"));
     let compact = installed("openjdk-25/bin/java -XX:+UseCompactObjectHeaders");
     for java in javas().into_iter().chain([compact, "java -XX:-UseCompressedOops".to_owned()]) {
         for way in WAYS {
@@ -46,7 +46,7 @@ fn a_deadlock_goes_through_a_monitor_and_a_reentrant_lock() {
                 "crédit-线程",
                 "monitor of one Work$Account",
                 "a ReentrantLock",
-                "Work.debit",
+                &place,
             ];
             file.assert_finding(&format!("{java} {way}"), "deadlock", &words);
         }

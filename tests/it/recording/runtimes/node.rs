@@ -53,7 +53,9 @@ fn a_wait_in_a_callback_blocks_the_event_loop() {
 fn garbage_collection_is_a_cause() {
     let file = File::with_program("work.js");
     for node in nodes() {
-        file.script(&format!("runlane record --force -o trace -- {node} work.js garbage"));
+        file.script(&format!(
+            "runlane record --force -o trace -- {node} --max-semi-space-size=1 work.js garbage"
+        ));
         file.assert_finding(&node, "gc", &["keepOrders", "--max-semi-space-size"]);
     }
 }

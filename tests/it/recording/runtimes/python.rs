@@ -60,8 +60,7 @@ fn no_function_is_shown_under_a_caller_that_never_calls_it() {
         file.script(&format!("container runlane record --force -o trace -- {python} work.py tiny"));
         let impossible =
             file.share_with("cpu", "left;right_leaf") + file.share_with("cpu", "right;left_leaf");
-        // A torn call is told by the source only once its function has been seen under its true caller.
-        assert!(impossible < 0.03 && file.share_with("cpu", "_leaf") > 0.1, "{python}: {impossible}");
+        assert!(impossible == 0.0 && file.share_with("cpu", "_leaf") > 0.0, "{python}: {impossible}");
     }
 }
 

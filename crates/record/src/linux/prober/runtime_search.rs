@@ -9,6 +9,8 @@ use crate::linux::{machine, own_events};
 
 /// A runtime that cannot be read this long after it was first met is not just starting.
 const STARTING_NANOS: u64 = 1000 * MILLISECOND;
+/// For this long after a program starts, its waits are held back for its runtime.
+const UNDECIDED_NANOS: u64 = 200 * MILLISECOND;
 const MAX_REST_NANOS: u64 = 2000 * MILLISECOND;
 /// After a failed attempt, the next waits at least this many times as long as that one took.
 const REST_FACTOR: u64 = 3;
@@ -23,6 +25,7 @@ pub struct RuntimeSearch {
     due_at: u64,
     /// The size of the address space when it was last found to have no runtime.
     searched_size: u64,
+    seen_size: u64,
     /// Why the runtime cannot be read, and since when.
     failure: Option<(String, u64)>,
 }
@@ -36,9 +39,10 @@ impl RuntimeSearch {
         if stat.startcode != 0 && program != self.program {
             self.end(pid, sweep);
             // Most new processes are gone again by the next sweep.
-            let due_at = if is_new { now + MILLISECOND } else { now };
+            let due_at = if is_new && self.since == 0 { now + MILLISECOND } else { now };
             *self = RuntimeSearch { program, since: now, due_at, ..RuntimeSearch::default() };
         }
+        self.seen_size = stat.vsize;
         if self.found.is_some() || now < self.due_at || stat.vsize == self.searched_size {
             return;
         }
@@ -53,6 +57,11 @@ impl RuntimeSearch {
         let finished = machine::now();
         self.due_at =
             finished + ((now - self.since) / 8).max((finished - now) * REST_FACTOR).min(MAX_REST_NANOS);
+    }
+
+    /// Whether a runtime may be about to be found. A wait that was written before that would lack its frames.
+    pub fn is_undecided(&self, now: u64) -> bool {
+        self.found.is_none() && self.seen_size != self.searched_size && now < self.since + UNDECIDED_NANOS
     }
 
     /// Writes what the user should know, once the program or the recording has ended.

@@ -344,7 +344,8 @@ impl WatchedThread {
 
     fn follow_lasting_wait(&mut self, reading: Reading, program: &mut Program, sweep: &mut Sweep) {
         let now = reading.time;
-        if !sweep.is_last && self.wait.as_ref().is_some_and(|wait| now < wait.revisit_at) {
+        let is_early = self.wait.as_ref().is_some_and(|wait| now < wait.revisit_at);
+        if !sweep.is_last && (is_early || program.runtime.is_undecided(now)) {
             return;
         }
         // A thread that is woken, but has no CPU yet, has not run either.

@@ -114,9 +114,10 @@ pub fn read_nonsense(bytes: &[u8]) -> usize {
     let seed = bytes.first().copied();
     let describe = move |name: &str| {
         let hash = FxBuildHasher.hash_one((seed, name)) >> 32;
-        let is_optional = ["_immutable_data", "_mutable_data", "_code_begin", "_fields", "_owner_id"]
-            .iter()
-            .any(|end| name.ends_with(end));
+        let is_optional =
+            ["_immutable_data", "_mutable_data", "_code_begin", "_fields", "_owner_id", "::_thread_list"]
+                .iter()
+                .any(|end| name.ends_with(end));
         (!is_optional || hash & 1 == 0).then_some(Field { place: 8 * (hash / 2 % 16), width: 8 })
     };
     if let Some(mut jvm) =

@@ -165,7 +165,7 @@ impl Methods {
             } else {
                 method.source_file.clone()
             },
-            line: method.lines[..started_lines].last().or(method.lines.first()).map_or(0, |&(_, line)| line),
+            line: method.lines[..started_lines].last().map_or(0, |&(_, line)| line),
         }
     }
 

@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use runlane_trace::event::{Timeout, WaitTarget};
-use runlane_trace::stacks::TRUNCATION_ADDRESS;
+use runlane_trace::stacks::{Language, TRUNCATION_ADDRESS};
 use rustc_hash::FxHashMap;
 
 use self::code_cache::CodeCache;
@@ -26,7 +26,7 @@ use self::methods::{Activation, Methods};
 use self::structs::Vm;
 use self::threads::{JavaLock, JavaThreads};
 use self::walker::{Ending, Walker};
-use super::frames::FrameTable;
+use super::frames::{FrameTable, SourceFrame};
 use super::host::{Host, ThreadIds};
 use super::{Attempt, Look, NativeStack, Runtime, RuntimeWait};
 use crate::linux::records::Task;
@@ -57,6 +57,8 @@ pub struct Jvm {
     /// HotSpot's own code, and the code that it generates.
     library: Range<u64>,
     generated: Range<u64>,
+    /// The frame for generated code that is no method, or that was gone before it was read.
+    unknown_code: u64,
     code: CodeCache,
     methods: Methods,
     heap: Heap,
@@ -96,6 +98,7 @@ impl Jvm {
             pid,
             library,
             generated: code_cache::bounds(&vm)?,
+            unknown_code: frames.address_of(SourceFrame::of_runtime(Language::Java, "(generated code)")),
             code: CodeCache::default(),
             methods: Methods::new(frames),
             heap: Heap::of(&vm)?,
@@ -128,20 +131,24 @@ impl Jvm {
         heap.and_then(|heap| self.vm.number(heap, "CollectedHeap::_is_gc_active")) == Some(1)
     }
 
+    fn is_main(&self, tid: u32) -> bool {
+        let name = self.names.get(&tid).and_then(|name| name.written.as_deref());
+        name.is_some_and(|name| MAIN_THREAD_NAMES.contains(&name))
+    }
+
     fn is_housekeeping(&self, wait: &RuntimeWait, stack: &[Activation]) -> bool {
-        let name = self.names.get(&wait.tid).and_then(|name| name.written.as_deref());
         let is_own_package =
             |(method, _): &Activation| HOUSEKEEPING_PACKAGES.iter().any(|own| method.class.starts_with(own));
         if stack.is_empty() {
             // A thread of the program has no frames for a moment as it starts and ends.
-            return wait.is_lasting
-                && !self.is_collecting()
-                && name.is_some_and(|name| !MAIN_THREAD_NAMES.contains(&name));
+            return wait.is_lasting && !self.is_collecting();
         }
         stack.iter().rev().find(|(method, _)| !method.class.ends_with("Thread")).is_some_and(is_own_package)
     }
 
     fn describe_futex(&mut self, wait: &mut RuntimeWait, thread: u64, stack: &[Activation]) {
+        // Once `main` has returned, its thread waits for the others to end.
+        let is_awaiting_the_end = stack.is_empty() && wait.is_lasting && self.is_main(wait.tid);
         let Jvm { vm, threads, heap, .. } = self;
         let has = |class: &str, name: &str| stack.iter().take(4).any(|own| is_in(own, class, name));
         let is_parked = stack.first().is_some_and(|top| is_in(top, "jdk/internal/misc/Unsafe", "park"));
@@ -155,7 +162,7 @@ impl Jvm {
             wait.set(WaitTarget::RuntimeLock, &name, owner);
         } else if has("java/lang/Thread", "sleep") {
             wait.set(WaitTarget::Timer, "", None);
-        } else if has("java/lang/Thread", "join") {
+        } else if has("java/lang/Thread", "join") || is_awaiting_the_end {
             wait.set(WaitTarget::Join, "", None);
         } else if self.is_housekeeping(wait, stack) {
             wait.set(WaitTarget::Background, "", None);
@@ -241,10 +248,14 @@ impl Runtime for Jvm {
             }
             (None, None) => return,
         };
-        if !frames.is_empty() {
-            stack.addresses.truncate(native_count);
-            stack.addresses.extend(frames);
-            stack.is_whole = is_whole;
+        if native_count == stack.addresses.len() && frames.is_empty() {
+            return;
         }
+        stack.addresses.truncate(native_count);
+        stack.is_whole = is_whole && !frames.is_empty();
+        if frames.is_empty() {
+            stack.addresses.push(self.unknown_code);
+        }
+        stack.addresses.extend(frames);
     }
 }

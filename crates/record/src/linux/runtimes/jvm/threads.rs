@@ -21,7 +21,7 @@ pub struct JavaLock {
 
 pub struct JavaThreads {
     ids: ThreadIds,
-    /// The address of the list that was read. HotSpot makes a new list for each change.
+    /// The address of the list that was read. Each new thread changes it.
     list: u64,
     /// The address of each `JavaThread`, by tid.
     by_tid: FxHashMap<u32, u64>,
@@ -37,14 +37,29 @@ impl JavaThreads {
     }
 
     fn read_list(&mut self, vm: &Vm) -> Option<()> {
-        let list = vm.pointer(0, "ThreadsSMRSupport::_java_thread_list")?;
-        let count = vm.number(list, "ThreadsList::_length")?.min(MAX_THREADS);
+        // Before release 13 only a linked list is described.
+        let linked = vm.pointer(0, "Threads::_thread_list");
+        let (list, count) = match linked {
+            Some(first) => (first, vm.global("Threads::_number_of_threads")?),
+            None => {
+                let list = vm.pointer(0, "ThreadsSMRSupport::_java_thread_list")?;
+                (list, vm.number(list, "ThreadsList::_length")?)
+            }
+        };
+        let count = count.min(MAX_THREADS);
         if list == self.list && count == self.by_tid.len() as u64 {
             return Some(());
         }
-        let pointers = vm.memory.bytes(vm.pointer(list, "ThreadsList::_threads")?, 8 * count)?;
-        let threads = pointers.as_chunks().0.iter().map(|&pointer| u64::from_le_bytes(pointer));
-        self.by_tid = threads.filter_map(|thread| Some((self.tid_of(vm, thread)?, thread))).collect();
+        let threads: Vec<u64> = if linked.is_some() {
+            std::iter::successors(linked, |&thread| vm.pointer(thread, "JavaThread::_next"))
+                .take(count as usize)
+                .collect()
+        } else {
+            let pointers = vm.memory.bytes(vm.pointer(list, "ThreadsList::_threads")?, 8 * count)?;
+            pointers.as_chunks().0.iter().map(|&pointer| u64::from_le_bytes(pointer)).collect()
+        };
+        self.by_tid =
+            threads.into_iter().filter_map(|thread| Some((self.tid_of(vm, thread)?, thread))).collect();
         self.list = list;
         Some(())
     }

@@ -89,7 +89,8 @@ impl Walker<'_> {
         if matches!(blob.kind, BlobKind::Interpreter) {
             let method = self.read(own.frame.wrapping_sub(METHOD_BYTES))?;
             let method = self.methods.at(vm, method, fresh_since, now).ok_or(Ending::Lost)?;
-            let bytecode = self.word(own.frame.wrapping_sub(BYTECODE_BYTES));
+            // The interpreter saves its place only when it calls something.
+            let bytecode = if is_return { self.word(own.frame.wrapping_sub(BYTECODE_BYTES)) } else { None };
             let index =
                 bytecode.and_then(|address| u16::try_from(address.checked_sub(method.bytecode)?).ok());
             stack.push((method, index.map(Into::into)));

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use py_spy::config::LockingStrategy;
-use py_spy::{Config, PythonSpy, StackTrace};
+use py_spy::{Config, Frame, PythonSpy, StackTrace};
 use runlane_trace::base::contained::contained;
 use runlane_trace::event::WaitTarget;
 use rustc_hash::FxHashMap;
@@ -43,6 +43,12 @@ struct RunningStack {
     frames: Arc<[u64]>,
 }
 
+#[derive(Clone, Default)]
+struct RestingStack {
+    frames: Vec<u64>,
+    is_joining: bool,
+}
+
 #[derive(Default)]
 struct PythonThread {
     /// Oldest first.
@@ -50,8 +56,8 @@ struct PythonThread {
     /// The thread's running time when its last sample was written.
     sampled_until: u64,
     name: Option<String>,
-    /// Its frames at the last reading of all threads, with its totals in `/proc` from just before that.
-    resting: Option<(Vec<u8>, Vec<u64>)>,
+    /// Its stack at the last reading of all threads, with its totals in `/proc` from just before that.
+    resting: Option<(Vec<u8>, RestingStack)>,
 }
 
 struct Python {
@@ -125,11 +131,17 @@ pub fn attach(host: &Host) -> Attempt {
         memory,
         threads: FxHashMap::default(),
         gil_holder: None,
-        looked_at: 0,
+        looked_at: machine::now(),
         named_at: 0,
         stack_count: 0,
         torn_count: 0,
     }))
+}
+
+fn is_joining(innermost: &Frame) -> bool {
+    let function = innermost.name.trim_start_matches("Thread.");
+    innermost.filename.ends_with("/threading.py")
+        && ["join", "_wait_for_tstate_lock", "_shutdown"].contains(&function)
 }
 
 /// The line changes whenever the thread has run.
@@ -224,7 +236,7 @@ impl Python {
     }
 
     /// The frames of a blocked thread. One reading serves for all threads that have not run since.
-    fn resting_frames(&mut self, tid: u32) -> Option<Vec<u64>> {
+    fn resting_stack(&mut self, tid: u32) -> Option<RestingStack> {
         let totals = totals_of(self.pid, tid)?;
         let known = |python: &Python| {
             let (then, frames) = python.threads.get(&tid)?.resting.as_ref()?;
@@ -242,8 +254,11 @@ impl Python {
             return None;
         }
         for (own, totals) in all_totals {
-            let frames = traces.remove(&own).map(|trace| self.names.addresses(&trace.frames, false));
-            self.threads.entry(own).or_default().resting = Some((totals, frames.unwrap_or_default()));
+            let stack = traces.remove(&own).map(|trace| RestingStack {
+                frames: self.names.addresses(&trace.frames, false),
+                is_joining: trace.frames.first().is_some_and(is_joining),
+            });
+            self.threads.entry(own).or_default().resting = Some((totals, stack.unwrap_or_default()));
         }
         known(self)
     }
@@ -294,12 +309,14 @@ impl Runtime for Python {
 
     fn describe_wait(&mut self, wait: &mut RuntimeWait) {
         self.gil_holder = None;
-        let frames = self.resting_frames(wait.tid).unwrap_or_default();
+        let RestingStack { frames, is_joining } = self.resting_stack(wait.tid).unwrap_or_default();
         if wait.call == "futex" && self.state.contains(&wait.first_argument) {
             if self.gil_holder.is_none() {
                 self.read(true);
             }
             wait.set(WaitTarget::InterpreterLock, "", self.gil_holder);
+        } else if is_joining && *wait.target == WaitTarget::Futex {
+            wait.set(WaitTarget::Join, "", None);
         }
         wait.stack.runtime_frames = frames;
     }

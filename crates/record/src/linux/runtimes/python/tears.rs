@@ -89,6 +89,20 @@ fn names_callee(lines: &[String], caller: &Frame, callee: &Frame) -> Option<bool
     Some(body(lines, bare(&caller.name), index)?.iter().any(has_it))
 }
 
+/// Whether any line of a file calls the function by its name.
+fn is_called_in(lines: &[String], callee: &Frame) -> bool {
+    let call = format!("{}(", bare(&callee.name));
+    let is_whole_word = |line: &str, start: usize| {
+        !line[..start].ends_with(|letter: char| letter.is_alphanumeric() || letter == '_')
+    };
+    let calls_it = |line: &String| {
+        line.match_indices(&call)
+            .any(|(start, _)| is_whole_word(line, start) && !line[..start].ends_with("def "))
+    };
+    // Python calls special methods by itself, wherever else the source does.
+    !call.starts_with("__") && lines.iter().any(calls_it)
+}
+
 impl TearFinder {
     pub fn new(pid: u32, can_tear: bool) -> TearFinder {
         TearFinder {
@@ -125,10 +139,17 @@ impl TearFinder {
             None => match names_callee(self.source(&caller.filename), caller, callee) {
                 None => return false,
                 Some(true) => {
-                    self.named.insert(key.1.clone());
+                    if !bare(&callee.name).starts_with("__") {
+                        self.named.insert(key.1.clone());
+                    }
                     *self.calls.entry(key.clone()).or_insert(Call::Named)
                 }
-                Some(false) => *self.calls.entry(key.clone()).or_insert(Call::Unnamed(0)),
+                Some(false) => {
+                    if is_called_in(self.source(&caller.filename), callee) {
+                        self.named.insert(key.1.clone());
+                    }
+                    *self.calls.entry(key.clone()).or_insert(Call::Unnamed(0))
+                }
             },
         };
         matches!(call, Call::Unnamed(count) if count < CONFIRMATIONS) && self.named.contains(&key.1)
@@ -180,7 +201,7 @@ mod tests {
         let mut finder = TearFinder::new(0, true);
         finder.sources.insert("app.py".to_owned(), source.lines().map(str::to_owned).collect());
         let callback = stack(&[("split", 9), ("apply", 6)]);
-        assert!(!finder.is_torn(&callback));
+        assert!(!finder.is_torn(&stack(&[("handler", 9), ("apply", 6)])));
         assert!(!finder.is_torn(&stack(&[("split", 9), ("parse", 2)])));
         for _ in 0..CONFIRMATIONS {
             assert!(finder.is_torn(&callback));
