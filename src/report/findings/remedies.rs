@@ -10,6 +10,9 @@ use super::of_runtimes::runtime_remedy;
 
 /// A wait or a sync that happens at least this often is cheaper to avoid than to speed up.
 const MANY_TIMES: u64 = 20;
+const MANY_ROUND_TRIPS: u64 = 200;
+/// Sampled states join shorter waits into ones of up to about this length.
+const MAX_ROUND_TRIP_NANOS: u64 = 4_000_000;
 /// Below this many bytes, a read or a write costs more than its data does.
 const SMALL_TRANSFER_BYTES: u64 = 2048;
 /// If there is more time than this for each read or write, it went to other calls.
@@ -49,7 +52,7 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         _ if finding.is_on(ObjectKind::Kernel) => {
             "Make fewer system calls, or touch less new memory. Recording as root shows what the kernel did."
         }
-        Cause::Dependency if finding.is_on(ObjectKind::RoundTrip) => {
+        _ if finding.is_on(ObjectKind::RoundTrip) || has_short_round_trips(loaded, finding) => {
             "Batch the round trips: send fewer and larger messages, or do not wait for each reply."
         }
         Cause::Dependency => "Speed up that work, start it earlier, or stop waiting for it here.",
@@ -122,6 +125,15 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         }
         Cause::Unknown => "Record as root, which adds the kernel's stack and the waker of each wait.",
     }
+}
+
+/// Whether the time went to very many waits for a server's replies, each of which was short.
+pub(super) fn has_short_round_trips(loaded: &LoadedTrace, finding: &Finding) -> bool {
+    finding.cause == Cause::Network
+        && finding.target(loaded) == Some(WaitTarget::Server)
+        && !finding.has_timed_out
+        && finding.occurrences >= MANY_ROUND_TRIPS
+        && finding.cost / finding.occurrences < MAX_ROUND_TRIP_NANOS
 }
 
 fn has_small_transfers(finding: &Finding) -> bool {

@@ -12,7 +12,7 @@ use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, HotSpot, ObjectK
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 
 use super::of_runtimes::blocks_event_loop;
-use super::remedies::remedy;
+use super::remedies::{has_short_round_trips, remedy};
 use crate::report::activity::slice_name;
 use crate::report::code::{module_label, steps};
 use crate::report::explain::{self, listed};
@@ -128,6 +128,9 @@ impl Wording<'_> {
                 duration(finding.kernel_between_waits)
             );
         }
+        if loaded.timeline.has_sampled_states && has_short_round_trips(loaded, finding) {
+            text += " The waits were very many short round trips.";
+        }
         if finding.has_timed_out && finding.cause != Cause::Sleep {
             text += if finding.occurrences > 1 { " The waits timed out." } else { " The wait timed out." };
         }
@@ -234,6 +237,12 @@ impl Wording<'_> {
             _ if let Some(clause) = self.in_a_runtime(amount, &place, likely) => clause,
             _ if let Some(awaited) = self.awaited() => format!("waited{amount}{place}{likely} {awaited}"),
             Cause::SystemCalls | Cause::Memory | Cause::Spinning => self.in_the_kernel(amount, &place),
+            _ if finding.is_on(ObjectKind::Kernel) && self.loaded.timeline.has_sampled_states => {
+                format!(
+                    "ran{amount} in the kernel, in system calls or page faults{}",
+                    place.replacen(" in ", ", from ", 1)
+                )
+            }
             Cause::Compute | Cause::Dependency if finding.is_on(ObjectKind::Kernel) => {
                 let around = if place.is_empty() { place } else { format!("; its samples are{place}") };
                 format!(
@@ -351,7 +360,9 @@ impl Wording<'_> {
             return self.culprit("behind threads such as");
         }
         let name = names::family(loaded.timeline, rival);
-        format!(": {} {name} threads shared {}", count(living as u64), counted(cpus as u64, "CPU"))
+        // Sampled states do not show which CPUs were used.
+        let shared = if cpus == 0 { "the CPUs".to_owned() } else { counted(cpus as u64, "CPU") };
+        format!(": {} {name} threads shared {shared}", count(living as u64))
     }
 
     fn process_starts(&self) -> String {

@@ -162,7 +162,8 @@ impl Candidate {
     /// Whether most of the time is waits for work, or sleeps that may be such.
     pub fn is_idling(&self) -> bool {
         let may_be_idle = |share: &&Share| match share.step.wait.map(|wait| wait.idleness) {
-            Some(Idleness::Idle) => true,
+            // Most of such a wait lay between the wake-up and the run.
+            Some(Idleness::Idle) => !share.step.label.cause.is_of_a_crowd(),
             Some(Idleness::Unsure) => share.step.label.cause == Cause::Sleep,
             Some(Idleness::Blocked) | None => false,
         };
