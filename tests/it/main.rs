@@ -35,6 +35,7 @@ mod pty;
 #[cfg(target_os = "linux")]
 mod recording;
 mod recordings;
+mod runtimes;
 #[cfg(unix)]
 mod saving;
 mod screen;

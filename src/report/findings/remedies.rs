@@ -4,6 +4,7 @@
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::{WaitKind, Weighing};
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, ObjectKind, Role};
+use runlane_analysis::policy::POLICY;
 use runlane_trace::event::WaitTarget;
 
 use super::of_runtimes::runtime_remedy;
@@ -11,8 +12,6 @@ use super::of_runtimes::runtime_remedy;
 /// A wait or a sync that happens at least this often is cheaper to avoid than to speed up.
 const MANY_TIMES: u64 = 20;
 const MANY_ROUND_TRIPS: u64 = 200;
-/// Sampled states join shorter waits into ones of up to about this length.
-const MAX_ROUND_TRIP_NANOS: u64 = 4_000_000;
 /// Below this many bytes, a read or a write costs more than its data does.
 const SMALL_TRANSFER_BYTES: u64 = 2048;
 /// If there is more time than this for each read or write, it went to other calls.
@@ -129,11 +128,23 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
 
 /// Whether the time went to very many waits for a server's replies, each of which was short.
 pub(super) fn has_short_round_trips(loaded: &LoadedTrace, finding: &Finding) -> bool {
-    finding.cause == Cause::Network
-        && finding.target(loaded) == Some(WaitTarget::Server)
-        && !finding.has_timed_out
-        && finding.occurrences >= MANY_ROUND_TRIPS
-        && finding.cost / finding.occurrences < MAX_ROUND_TRIP_NANOS
+    if finding.cause != Cause::Network
+        || finding.target(loaded) != Some(WaitTarget::Server)
+        || finding.has_timed_out
+    {
+        return false;
+    }
+    if !loaded.timeline.has_sampled_states {
+        return finding.occurrences >= MANY_ROUND_TRIPS
+            && finding.cost / finding.occurrences < POLICY.brief_wait;
+    }
+    // Sampled states join many waits into one. But a wait that is over by the recorder's next look was short.
+    let name = finding.object.and_then(|object| object.name);
+    let sightings = loaded.activity.calls.sightings_in(finding.loser, loaded.timeline.span);
+    let own = || sightings.iter().filter(|seen| loaded.call(seen.call).object == name);
+    let brief_count = own().filter(|seen| seen.is_brief).count() as u64;
+    let lasting_count = own().count() as u64 - brief_count;
+    brief_count >= MANY_TIMES && !POLICY.is_major(lasting_count, brief_count)
 }
 
 fn has_small_transfers(finding: &Finding) -> bool {

@@ -421,7 +421,8 @@ impl Wording<'_> {
                 format!(" in {}, calling {}", names.join(" ← "), name(callee))
             }
             _ if !names.is_empty() => format!(" in {}", names.join(" ← ")),
-            _ if stack.is_running && !spot.modules.is_empty() => {
+            // The modules of an import are in its sentence already.
+            _ if stack.is_running && !spot.modules.is_empty() && self.finding.cause != Cause::Imports => {
                 let with_share = |&(module, percent): &(u32, u64)| {
                     let name = printable(module_label(Some(&code.functions.modules[module as usize])));
                     format!("{} ({percent}%)", self.short(&name))

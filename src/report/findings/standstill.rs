@@ -49,7 +49,8 @@ fn frames(loaded: &LoadedTrace, stack: StackId) -> Vec<String> {
 pub fn groups(loaded: &LoadedTrace, standstill: &Standstill) -> Vec<AlikeWaits> {
     let mut alike: Vec<(String, StackId, Vec<ThreadIndex>)> = Vec::new();
     let mut places: FxHashMap<(String, StackId), usize> = FxHashMap::default();
-    for wait in &standstill.waits {
+    let is_runtimes_own = |wait: &&ThreadWait| loaded.serves_runtime(wait.thread);
+    for wait in standstill.waits.iter().filter(|wait| !is_runtimes_own(wait)) {
         let awaited = match wait.call {
             Some(call) => calls::of_one_wait(loaded, call, standstill.time, FULL_WIDTH),
             None => "for something that the trace does not show".to_owned(),
@@ -65,6 +66,12 @@ pub fn groups(loaded: &LoadedTrace, standstill: &Standstill) -> Vec<AlikeWaits> 
         let verb = if threads.len() == 1 { "waits" } else { "wait" };
         let heading = format!("{} {verb} {awaited}", names(loaded, &threads));
         groups.push(AlikeWaits { heading, frames: frames(loaded, stack) });
+    }
+    let of_runtime: Vec<ThreadIndex> =
+        standstill.waits.iter().filter(is_runtimes_own).map(|wait| wait.thread).collect();
+    if !of_runtime.is_empty() {
+        let heading = format!("The runtime's own threads wait too: {}", names(loaded, &of_runtime));
+        groups.push(AlikeWaits { heading, frames: Vec::new() });
     }
     if !standstill.others.is_empty() {
         let verb = if standstill.others.len() == 1 { "is" } else { "are" };

@@ -138,9 +138,11 @@ impl Code {
     /// For a stack that is importing: the module that the user's code asked for, once that has begun to run.
     pub fn imported_module(&self, stack: StackId) -> Option<u32> {
         let libraries = self.layers_of(stack).take_while(|&(_, layer)| layer != Layer::Program);
-        let bodies = libraries
-            .map(|(function, _)| &self.functions[function])
-            .filter(|function| &*function.name == "<module>");
-        bodies.last()?.module
+        let mut functions: Vec<_> = libraries.map(|(function, _)| &self.functions[function]).collect();
+        // A body outside the import is the program's own, as under `python -m`.
+        functions
+            .truncate(functions.iter().rposition(|function| function.meaning == Some(Meaning::Imports))?);
+        let mut bodies = functions.into_iter().filter(|function| &*function.name == "<module>");
+        bodies.next_back()?.module
     }
 }

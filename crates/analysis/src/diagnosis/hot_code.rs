@@ -68,10 +68,25 @@ fn callee(code: &Code, stack: StackId) -> Option<FunctionId> {
 
 /// The innermost of the user's functions that, with all that it calls, has at least `min_nanos` of `stacks`.
 fn innermost_with(code: &Code, stacks: &[(StackId, u64)], min_nanos: u64) -> Option<FunctionId> {
+    innermost_among(stacks, min_nanos, |stack| own_functions(code, stack))
+}
+
+/// The same among the functions that a runtime described, for a program that is all library, as `javac` is.
+fn innermost_of_runtime(code: &Code, stacks: &[(StackId, u64)], min_nanos: u64) -> Option<FunctionId> {
+    let is_telling =
+        |&id: &FunctionId| code.functions[id].is_from_runtime && code.functions[id].meaning.is_none();
+    innermost_among(stacks, min_nanos, |stack| code.functions_of(stack).filter(is_telling))
+}
+
+fn innermost_among<Candidates: Iterator<Item = FunctionId>>(
+    stacks: &[(StackId, u64)],
+    min_nanos: u64,
+    candidates: impl Fn(StackId) -> Candidates,
+) -> Option<FunctionId> {
     // For each function: its time, that time weighed by its distance from the leaf, and the last stack counted for it.
     let mut sums: FxHashMap<FunctionId, (u64, f64, StackId)> = FxHashMap::default();
     for &(stack, nanos) in stacks {
-        for (distance, function) in own_functions(code, stack).enumerate() {
+        for (distance, function) in candidates(stack).enumerate() {
             let (sum, weighed_distance, counted) = sums.entry(function).or_insert((0, 0.0, StackId::EMPTY));
             // A recursive function counts once in a stack.
             if *counted != stack {
@@ -133,6 +148,13 @@ impl HotSpot {
         let callee = heaviest(calls.filter_map(|&(stack, nanos)| Some((callee(code, stack)?, nanos))));
         let callee =
             callee.filter(|&(_, in_callee)| in_callee >= nanos.div_ceil(2)).map(|(callee, _)| callee);
+        let is_all_library = function.is_none() && code.functions.has_runtime_frames;
+        let library_stacks: Vec<(StackId, u64)> = stacks
+            .iter()
+            .copied()
+            .filter(|&(stack, _)| is_all_library && own_functions(code, stack).next().is_none())
+            .collect();
+        let callee = callee.or_else(|| innermost_of_runtime(code, &library_stacks, nanos.div_ceil(2)));
         let modules = module_shares(stacks, |stack| code.functions[code.functions_of(stack).next()?].module);
         Some(HotSpot { stack, functions, callee, modules, nanos })
     }

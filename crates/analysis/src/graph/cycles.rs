@@ -14,6 +14,9 @@ use crate::policy::POLICY;
 const MIN_ENDED_NANOS: u64 = POLICY.long_running / 4;
 /// The most threads that are examined for one deadlock.
 const MAX_THREADS: usize = 128;
+/// A thread that runs for longer between two waits has done more than check a lock.
+const MAX_RECHECK_NANOS: u64 = 200_000;
+const MAX_RECHECK_INTERVALS: usize = 1000;
 
 /// The wait that a thread is in at some time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +35,27 @@ impl LoadedTrace<'_> {
             return None;
         };
         let stack = self.stack_off_cpu(thread, span);
-        Some(ThreadWait { thread, span, stack, call: self.call_at(thread, span, stack, time) })
+        let wait = ThreadWait { thread, span, stack, call: self.call_at(thread, span, stack, time) };
+        Some(ThreadWait { span: Span::new(self.start_before_rechecks(&wait), span.to), ..wait })
+    }
+
+    /// One waiter of a Java monitor wakes now and then to check it, and is no less stuck for that.
+    fn start_before_rechecks(&self, wait: &ThreadWait) -> Time {
+        let mut start = wait.span.from;
+        let Some(call) = wait.call.filter(|call| call.target == WaitTarget::RuntimeLock) else {
+            return start;
+        };
+        let history = self.timeline.history(wait.thread);
+        let earlier = history.intervals_back_from(start.shifted(-1)).take(MAX_RECHECK_INTERVALS);
+        for Interval { span, .. } in earlier.filter(|earlier| matches!(earlier.state, State::Waiting(_))) {
+            let its_call = self.call_of(wait.thread, span, self.stack_off_cpu(wait.thread, span));
+            let is_recheck = history.totals(Span::new(span.to, start)).running <= MAX_RECHECK_NANOS;
+            if !is_recheck || its_call.is_none_or(|its_call| its_call.id != call.id) {
+                break;
+            }
+            start = span.from;
+        }
+        start
     }
 
     /// If the whole wait `span` of `thread` is part of a deadlock: all of its waits, starting with that one.
@@ -43,7 +66,8 @@ impl LoadedTrace<'_> {
         let is_ongoing = self.never_ends(thread, span);
         // The threads of a process that is killed end one after the other.
         let margin = if is_ongoing { 1 } else { MIN_ENDED_NANOS / 2 };
-        let time = span.to.shifted(-(margin as i64));
+        // A cut has no calls of the waits that begin after it.
+        let time = span.to.shifted(-(margin as i64)).min(self.timeline.span.to.shifted(-1));
         let cycle = self.cycle_at(thread, time)?;
         let together = cycle.iter().fold(span, |together, wait| together.clipped_to(wait.span));
         let min_nanos = if is_ongoing { POLICY.noticeable } else { MIN_ENDED_NANOS };

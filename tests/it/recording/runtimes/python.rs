@@ -58,9 +58,25 @@ fn no_function_is_shown_under_a_caller_that_never_calls_it() {
     let file = File::with_program("work.py");
     for python in pythons() {
         file.script(&format!("container runlane record --force -o trace -- {python} work.py tiny"));
-        let impossible =
-            file.share_with("cpu", "left;right_leaf") + file.share_with("cpu", "right;left_leaf");
+        // Frames that were dropped leave one in brackets.
+        let calls = ["left;right_leaf", "right;left_leaf", "left;(", "right;("];
+        let impossible: f64 = calls.iter().map(|call| file.share_with("cpu", call)).sum();
         assert!(impossible == 0.0 && file.share_with("cpu", "_leaf") > 0.0, "{python}: {impossible}");
+    }
+}
+
+#[test]
+#[ignore = "needs perf_event_open and .ci/runtimes"]
+fn a_generator_keeps_its_caller_and_its_share() {
+    let file = File::with_program("work.py");
+    for python in pythons() {
+        file.script(&format!("container runlane record --force -o trace -- {python} work.py generator"));
+        // The generator and its consumer do the same arithmetic.
+        let share = file.share_with("cpu", ";numbers");
+        assert!(
+            share == file.share_with("cpu", "numbers") && (0.25..0.75).contains(&share),
+            "{python}: {share}"
+        );
     }
 }
 

@@ -31,6 +31,15 @@ pub struct WorkItem {
 }
 
 impl LoadedTrace<'_> {
+    /// The whole of a wait that an edge of a cut may have clipped. Its call may have been seen beyond that edge.
+    #[inline]
+    fn unclipped(&self, thread: ThreadIndex, wait: Span) -> Span {
+        if self.timeline.span.from < wait.from && wait.to < self.timeline.span.to {
+            return wait;
+        }
+        self.timeline.history(thread).interval_at(wait.from).map_or(wait, |whole| wait.joined(whole.span))
+    }
+
     /// Visits a thread's work items within `span`, in order. A wait that may be for work is taken to be.
     pub fn for_each_work_item(&self, thread: ThreadIndex, span: Span, visit: &mut dyn FnMut(WorkItem)) {
         let code = self.code.filter(|code| code.has_stop_stacks());
@@ -53,7 +62,7 @@ impl LoadedTrace<'_> {
                         .and_then(|next| next.state.wake())
                         .map_or(Waker::Unknown, |wake| wake.waker)
                 };
-                idleness = self.idleness(thread, interval.span, reason, stack, waker);
+                idleness = self.idleness(thread, self.unclipped(thread, interval.span), reason, stack, waker);
             }
             if idleness != Idleness::Blocked || interval.state == State::Unknown {
                 follows_idling = idleness != Idleness::Blocked;

@@ -119,12 +119,12 @@ impl SeenWait {
         task: Task,
         first_argument: u64,
         effort: Effort,
-        stack: &mut BlockedStack,
+        mut stack: BlockedStack,
     ) {
         let facts = &mut self.facts;
         let native_target = facts.target;
         let mut holder = None;
-        runtime.lock().describe_wait(&mut RuntimeWait {
+        let mut wait = RuntimeWait {
             tid: task.tid,
             call: &self.call,
             first_argument,
@@ -133,8 +133,11 @@ impl SeenWait {
             object: &mut self.object,
             timeout: &mut facts.timeout,
             holder: &mut holder,
-            stack,
-        });
+            stack: &mut stack,
+            is_stack_torn: false,
+        };
+        runtime.lock().describe_wait(&mut wait);
+        self.stack = (!wait.is_stack_torn).then_some(stack);
         if facts.target != native_target {
             facts.holder_pid = holder.and(Some(Pid(task.pid)));
             facts.holder_tid = holder.map(Tid);
@@ -252,12 +255,14 @@ impl Describer {
                 SeenWait::new(time, name.to_owned(), object, timeout)
             }
         };
-        let mut stack = BlockedStack { instruction, pointer, memory, runtime_frames: Vec::new() };
-        if let Some(runtime) = runtime {
-            let first_argument = call.map_or(0, |(_, arguments)| arguments[0]);
-            seen.add_from_runtime(runtime, task, first_argument, effort, &mut stack);
+        let stack = BlockedStack { instruction, pointer, memory, runtime_frames: Vec::new() };
+        match runtime {
+            Some(runtime) => {
+                let first_argument = call.map_or(0, |(_, arguments)| arguments[0]);
+                seen.add_from_runtime(runtime, task, first_argument, effort, stack);
+            }
+            None => seen.stack = Some(stack),
         }
-        seen.stack = Some(stack);
         // One call may block many times, as a sync does. The same registers show that it is still that call.
         (file.line()? == line).then_some(seen)
     }

@@ -84,6 +84,10 @@ impl<'a> Host<'a> {
         text(&bytes).split_terminator('\0').map(str::to_owned).collect()
     }
 
+    pub fn name(&self) -> String {
+        self.texts_in("comm").concat().trim_end().to_owned()
+    }
+
     pub fn arguments(&self) -> Vec<String> {
         self.texts_in("cmdline")
     }

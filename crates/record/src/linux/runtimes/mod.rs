@@ -87,6 +87,8 @@ pub struct RuntimeWait<'a> {
     /// The thread that has the lock.
     pub holder: &'a mut Option<u32>,
     pub stack: &'a mut BlockedStack,
+    /// The runtime sets this if the thread ran while its frames were read. The wait then has no stack.
+    pub is_stack_torn: bool,
 }
 
 impl RuntimeWait<'_> {

@@ -54,6 +54,7 @@ fn exercise(runtime: &mut dyn Runtime, bytes: &[u8]) -> usize {
             timeout: &mut Timeout::Never,
             holder: &mut None,
             stack: &mut blocked,
+            is_stack_torn: false,
         });
         let mut addresses = vec![instruction];
         runtime.add_frames(&mut NativeStack {

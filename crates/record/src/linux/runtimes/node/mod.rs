@@ -15,6 +15,8 @@ use super::frames::SourceFrame;
 use super::host::{self, Host};
 use super::perf_map::{CodeNames, GeneratedCode, PerfMap};
 use super::{Attempt, Look, NativeStack, Runtime};
+use crate::linux::own_events;
+use crate::linux::records::Task;
 
 const PACKAGES: &str = "/node_modules/";
 /// How the releases of V8 start the name of a function's code.
@@ -34,6 +36,8 @@ struct Node {
     removes_logs: bool,
     thread_count: usize,
     looks_for_logs_until: u64,
+    /// The name to give the main thread, until that is done. Node 24 calls it `MainThread` in every program.
+    main_name: Option<String>,
 }
 
 pub fn attach(host: &Host) -> Attempt {
@@ -62,6 +66,7 @@ pub fn attach(host: &Host) -> Attempt {
         removes_logs: are_files_ours,
         thread_count: 0,
         looks_for_logs_until: 0,
+        main_name: (host.name() == "MainThread").then(|| "node".to_owned()),
     }))
 }
 
@@ -172,6 +177,9 @@ impl CodeNames for JsNames {
 
 impl Runtime for Node {
     fn look(&mut self, look: &mut Look) {
+        if let Some(name) = self.main_name.take() {
+            look.out.extend(own_events::thread_name(Task { pid: self.pid, tid: self.pid }, look.time, &name));
+        }
         if look.has_moved {
             self.map.read_new_lines();
         }

@@ -9,7 +9,7 @@ use runlane_trace::base::bytes::{u32_at, u64_at};
 
 use crate::linux::runtimes::memory::{RemoteMemory, at};
 
-pub const EXPORTS: [&str; 10] = [
+pub const EXPORTS: [&str; 11] = [
     "v8dbg_type_Code__CODE_TYPE",
     "v8dbg_type_SharedFunctionInfo__SHARED_FUNCTION_INFO_TYPE",
     "v8dbg_type_ScopeInfo__SCOPE_INFO_TYPE",
@@ -19,6 +19,7 @@ pub const EXPORTS: [&str; 10] = [
     // Not every release has the rest.
     "v8dbg_type_InstructionStream__INSTRUCTION_STREAM_TYPE",
     "v8dbg_type_ProtectedFixedArray__PROTECTED_FIXED_ARRAY_TYPE",
+    "v8dbg_type_TrustedFixedArray__TRUSTED_FIXED_ARRAY_TYPE",
     "v8dbg_DeoptimizationDataLiteralArrayIndex",
     "v8dbg_DeoptimizationDataInliningPositionsIndex",
 ];
@@ -42,7 +43,8 @@ pub struct V8Heap {
     array: u64,
     line_ends_offset: u64,
     instruction_stream: Option<u64>,
-    protected_array: Option<u64>,
+    /// The types that later releases use for the arrays of code.
+    code_arrays: [Option<u64>; 2],
     literals_index: u64,
     inlinings_index: u64,
 }
@@ -105,7 +107,7 @@ fn decode_positions(mut bytes: &[u8]) -> Option<Vec<(u64, SourcePosition)>> {
 
 impl V8Heap {
     /// `constants` are the values of [`EXPORTS`].
-    pub fn new(memory: RemoteMemory, constants: [Option<u64>; 10]) -> Option<V8Heap> {
+    pub fn new(memory: RemoteMemory, constants: [Option<u64>; 11]) -> Option<V8Heap> {
         let [
             code,
             function,
@@ -115,6 +117,7 @@ impl V8Heap {
             line_ends,
             instruction_stream,
             protected_array,
+            trusted_array,
             literals,
             inlinings,
         ] = constants;
@@ -127,7 +130,7 @@ impl V8Heap {
             array: array?,
             line_ends_offset: line_ends?,
             instruction_stream,
-            protected_array,
+            code_arrays: [protected_array, trusted_array],
             // Node 18 does not export these.
             literals_index: literals.unwrap_or(2),
             inlinings_index: inlinings.unwrap_or(7),
@@ -249,7 +252,7 @@ impl V8Heap {
 
     /// `None` if the code at `start` is not optimized, or is gone.
     pub fn optimized_code(&self, start: u64, length: u64) -> Option<OptimizedCode> {
-        let is_array = |kind: u64| kind == self.array || Some(kind) == self.protected_array;
+        let is_array = |kind: u64| kind == self.array || self.code_arrays.contains(&Some(kind));
         // The table of positions follows the data for deoptimizing, in every release.
         let data_field = self.field_of_type(self.code_object(start)?, is_array)?;
         let data = self.object_at(data_field)?;

@@ -33,9 +33,13 @@ const MIN_INTERVAL_NANOS: u64 = 8 * MILLISECOND;
 const MAX_SAMPLE_DISTANCE_NANOS: u64 = 60 * MILLISECOND;
 /// Samples are unwound within this time of being taken.
 const KEPT_NANOS: u64 = 3000 * MILLISECOND;
-const NAMING_INTERVAL_NANOS: u64 = 1000 * MILLISECOND;
-/// How often a thread is read before its stack is given up as torn.
-const MAX_READS: usize = 3;
+/// A new thread gets its name a little after it starts, so names are read at doubling intervals up to this one.
+const MAX_NAMING_INTERVAL_NANOS: u64 = 2000 * MILLISECOND;
+/// A torn stack keeps the callers that this many sound ones share. Steady code is read soundly more often than the rest,
+/// so a few would often share callers that the torn one never had.
+const KEPT_SOUND_STACKS: usize = 12;
+/// The most readings for one look at a thread.
+const MAX_READS: usize = 4;
 
 /// A running thread at one look.
 struct RunningStack {
@@ -56,6 +60,8 @@ struct PythonThread {
     /// The thread's running time when its last sample was written.
     sampled_until: u64,
     name: Option<String>,
+    /// Its last stacks that were not torn.
+    last_sound: VecDeque<Vec<Frame>>,
     /// Its stack at the last reading of all threads, with its totals in `/proc` from just before that.
     resting: Option<(Vec<u8>, RestingStack)>,
 }
@@ -79,6 +85,7 @@ struct Python {
     gil_holder: Option<u32>,
     looked_at: u64,
     named_at: u64,
+    naming_interval: u64,
     stack_count: u64,
     torn_count: u64,
 }
@@ -133,6 +140,7 @@ pub fn attach(host: &Host) -> Attempt {
         gil_holder: None,
         looked_at: machine::now(),
         named_at: 0,
+        naming_interval: 0,
         stack_count: 0,
         torn_count: 0,
     }))
@@ -153,7 +161,9 @@ impl Python {
     /// The stack of each thread, or only of the one that has the GIL, which is much quicker.
     fn read(&mut self, is_of_holder_only: bool) -> Vec<(u32, StackTrace)> {
         self.spy.config.gil_only = is_of_holder_only;
-        let traces = contained(|| self.spy.get_stack_traces().ok()).flatten().unwrap_or_default();
+        // A read fails where a frame returns under it.
+        let traces =
+            (0..MAX_READS).find_map(|_| contained(|| self.spy.get_stack_traces().ok())?).unwrap_or_default();
         let mut with_tid = |trace: StackTrace| {
             let from_glibc = || self.memory.number(at(trace.thread_id, self.tid_offset?), 4);
             let tid = self.ids.outer(trace.os_thread_id.or_else(from_glibc)?)?;
@@ -165,22 +175,45 @@ impl Python {
         traces
     }
 
-    /// `trace`, or a later one of the same thread if that is torn. `None` if all of them are.
-    fn untorn(&mut self, tid: u32, mut trace: StackTrace) -> Option<StackTrace> {
+    /// The frames of `trace`, without any that are torn. A later reading never takes its place, since that would move
+    /// time from code of short calls to whatever runs steadily beside it.
+    fn sound_frames(&mut self, tid: u32, trace: StackTrace) -> Vec<Frame> {
         self.stack_count += 1;
-        for _ in 1..MAX_READS {
-            if !self.tears.is_torn(&trace.frames) {
-                return Some(trace);
-            }
-            let Some((_, next)) = self.read(trace.owns_gil).into_iter().find(|&(own, _)| own == tid) else {
-                break;
+        let first = trace.frames;
+        let mut has_root = tears::has_usual_root(&first);
+        let mut second = Vec::new();
+        if !has_root || self.tears.is_torn(&first) {
+            let mut read_again = || {
+                self.read(trace.owns_gil)
+                    .into_iter()
+                    .find(|&(own, _)| own == tid)
+                    .map(|(_, next)| next.frames)
             };
-            self.tears.compare(&trace.frames, &next.frames);
-            trace = next;
+            second = read_again().unwrap_or_default();
+            // A thread that C code started may have any root, but then has the same one each time.
+            has_root |= tears::have_same_root(&first, &second)
+                && (2..MAX_READS)
+                    .all(|_| read_again().is_some_and(|next| tears::have_same_root(&first, &next)));
+            self.tears.compare(&first, &second);
         }
-        let is_torn = self.tears.is_torn(&trace.frames);
-        self.torn_count += u64::from(is_torn);
-        (!is_torn).then_some(trace)
+        let is_torn = self.tears.is_torn(&first);
+        let last_sound = &mut self.threads.entry(tid).or_default().last_sound;
+        if has_root && !is_torn {
+            self.tears.note_sound(&first);
+            last_sound.truncate(KEPT_SOUND_STACKS - 1);
+            last_sound.push_front(first.clone());
+            return first;
+        }
+        if !is_torn
+            && tears::has_usual_root(&second)
+            && !self.tears.is_torn(&second)
+            && let Some(rejoined) = self.tears.rejoined(&first, &second)
+        {
+            return rejoined;
+        }
+        self.torn_count += 1;
+        let nearby: Vec<&[Frame]> = last_sound.iter().chain([&second]).map(Vec::as_slice).collect();
+        self.tears.without_torn_part(&first, &nearby)
     }
 
     fn is_collecting(&self) -> bool {
@@ -200,10 +233,12 @@ impl Python {
         }
         for (tid, trace) in traces {
             let Some(state) = running.iter().find(|thread| thread.tid == tid) else { continue };
-            let Some(trace) = self.untorn(tid, trace).filter(|trace| !trace.frames.is_empty()) else {
+            let is_collecting = is_collecting && trace.owns_gil;
+            let frames = self.sound_frames(tid, trace);
+            if frames.is_empty() {
                 continue;
-            };
-            let frames = self.names.addresses(&trace.frames, is_collecting && trace.owns_gil);
+            }
+            let frames = self.names.addresses(&frames, is_collecting);
             let thread = self.threads.entry(tid).or_default();
             if look.has_perf {
                 while thread.looks.pop_front_if(|old| old.time + KEPT_NANOS < look.time).is_some() {}
@@ -232,7 +267,6 @@ impl Python {
             }
         }
         self.spy.config.collect_thread_names = false;
-        self.named_at = look.time;
     }
 
     /// The frames of a blocked thread. One reading serves for all threads that have not run since.
@@ -289,7 +323,12 @@ impl Runtime for Python {
             return;
         }
         let has_new_thread = look.threads.iter().any(|thread| !self.threads.contains_key(&thread.tid));
-        if has_new_thread || look.has_moved && look.time >= self.named_at + NAMING_INTERVAL_NANOS {
+        if has_new_thread || look.has_moved && look.time >= self.named_at + self.naming_interval {
+            self.naming_interval = if has_new_thread {
+                MIN_INTERVAL_NANOS
+            } else {
+                (2 * self.naming_interval).min(MAX_NAMING_INTERVAL_NANOS)
+            };
             let is_alive = |tid: u32| look.threads.iter().any(|thread| thread.tid == tid);
             let has_recent_look = |thread: &PythonThread| {
                 thread.looks.back().is_some_and(|last| last.time + KEPT_NANOS > look.time)
@@ -309,7 +348,9 @@ impl Runtime for Python {
 
     fn describe_wait(&mut self, wait: &mut RuntimeWait) {
         self.gil_holder = None;
-        let RestingStack { frames, is_joining } = self.resting_stack(wait.tid).unwrap_or_default();
+        let stack = self.resting_stack(wait.tid);
+        wait.is_stack_torn = stack.is_none() && !wait.is_lasting;
+        let RestingStack { frames, is_joining } = stack.unwrap_or_default();
         if wait.call == "futex" && self.state.contains(&wait.first_argument) {
             if self.gil_holder.is_none() {
                 self.read(true);
@@ -344,7 +385,7 @@ impl Runtime for Python {
     fn last_note(&self) -> Option<String> {
         (self.torn_count > 0).then(|| {
             format!(
-                "{} of {} stacks of Python {} changed while they were read, and were dropped.",
+                "{} of {} stacks of Python {} changed while they were read, and their torn parts were dropped.",
                 self.torn_count, self.stack_count, self.pid
             )
         })

@@ -58,22 +58,21 @@ impl FrameNames {
 
     /// Notes the package that a launcher in a `bin` folder, or `python -m`, goes straight into.
     fn find_main_package(&mut self, frames: &[Frame]) {
+        let is_script = |path: &str| Path::new(path).parent().is_some_and(|folder| folder.ends_with("bin"));
         let is_launcher = |path: &str| {
-            let is_standard = in_packages(path).is_none() && in_standard_library(path).is_some();
-            is_standard || Path::new(path).parent().is_some_and(|folder| folder.ends_with("bin"))
+            let standard = in_standard_library(path).filter(|_| in_packages(path).is_none()).map(dotted);
+            is_script(path)
+                || standard.is_some_and(|module| module == "runpy" || module.starts_with("importlib"))
         };
-        let mut outermost_first = frames.iter().rev().map(|frame| frame.filename.as_str());
-        let is_main_thread =
-            outermost_first.clone().next().is_some_and(|path| !path.ends_with("/threading.py"));
-        // Python runs the start-up hooks of any installed package from `site`.
-        let is_starting = outermost_first
-            .clone()
-            .any(|path| in_standard_library(path).is_some_and(|own| dotted(own) == "site"));
-        if is_main_thread
-            && !is_starting
-            && let Some(first) = outermost_first.find(|path| !is_launcher(path))
-        {
-            self.main_package = Some(in_packages(first).map(top_package).unwrap_or_default().to_owned());
+        let Some(outermost) = frames.last().map(|frame| frame.filename.as_str()) else { return };
+        let Some(first) = frames.iter().rev().find(|frame| !is_launcher(&frame.filename)) else { return };
+        // Other stacks are another thread's, or those of the start-up hooks that any installed package may have.
+        let is_main_program = is_script(outermost)
+            || first.name == "<module>"
+                && in_standard_library(outermost).is_some_and(|own| dotted(own) == "runpy");
+        if is_main_program {
+            self.main_package =
+                Some(in_packages(&first.filename).map(top_package).unwrap_or_default().to_owned());
         }
     }
 

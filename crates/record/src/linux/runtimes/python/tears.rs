@@ -3,13 +3,16 @@
 //! From Python 3.11 on, each call reuses the memory of the last one that returned. Frames are read one at a time, so in
 //! code of very short calls each may be of another moment. Reading again does not show that, since the same accident
 //! repeats. The source does: a call is torn if the caller never names the function, while another caller does.
+//!
+//! In any version, a generator that yields while it is read loses its caller, and seems to be the outermost frame.
 
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::path::Path;
 
 use py_spy::Frame;
 use runlane_trace::base::bytes::text;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::linux::runtimes::host;
 
@@ -20,8 +23,15 @@ const MAX_CALLS: usize = 100_000;
 /// with no failure between.
 const CONFIRMATIONS: u8 = 6;
 
-/// A function's file and name.
-type Function = (String, String);
+/// The outermost frame of a thread that Python started itself.
+const ROOTS: [&str; 3] = ["<module>", "_bootstrap", "_run_module_as_main"];
+
+/// Stands for the frames that were dropped. Its file makes it a library's.
+const GAP: &str = "(changed while read)";
+const GAP_FILE: &str = "<frozen runtime>";
+
+/// A hash of a function's file and name.
+type Function = u64;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Call {
@@ -39,10 +49,20 @@ pub struct TearFinder {
     calls: FxHashMap<(Function, Function), Call>,
     /// The functions that some caller names.
     named: FxHashSet<Function>,
+    /// The callers and callees of the stacks that were sound.
+    sound_calls: FxHashSet<(Function, Function)>,
 }
 
 fn function_of(frame: &Frame) -> Function {
-    (frame.filename.clone(), frame.name.clone())
+    FxBuildHasher.hash_one((&frame.filename, &frame.name))
+}
+
+pub fn has_usual_root(frames: &[Frame]) -> bool {
+    frames.last().is_none_or(|outermost| ROOTS.contains(&bare(&outermost.name)))
+}
+
+pub fn have_same_root(one: &[Frame], other: &[Frame]) -> bool {
+    one.last().map(function_of) == other.last().map(function_of)
 }
 
 fn indentation(line: &str) -> Option<usize> {
@@ -111,6 +131,7 @@ impl TearFinder {
             sources: FxHashMap::default(),
             calls: FxHashMap::default(),
             named: FxHashSet::default(),
+            sound_calls: FxHashSet::default(),
         }
     }
 
@@ -140,15 +161,15 @@ impl TearFinder {
                 None => return false,
                 Some(true) => {
                     if !bare(&callee.name).starts_with("__") {
-                        self.named.insert(key.1.clone());
+                        self.named.insert(key.1);
                     }
-                    *self.calls.entry(key.clone()).or_insert(Call::Named)
+                    *self.calls.entry(key).or_insert(Call::Named)
                 }
                 Some(false) => {
                     if is_called_in(self.source(&caller.filename), callee) {
-                        self.named.insert(key.1.clone());
+                        self.named.insert(key.1);
                     }
-                    *self.calls.entry(key.clone()).or_insert(Call::Unnamed(0))
+                    *self.calls.entry(key).or_insert(Call::Unnamed(0))
                 }
             },
         };
@@ -158,6 +179,46 @@ impl TearFinder {
     /// `frames` are innermost first.
     pub fn is_torn(&mut self, frames: &[Frame]) -> bool {
         self.can_tear && frames.windows(2).any(|pair| self.is_call_torn(&pair[1], &pair[0]))
+    }
+
+    /// A torn stack without its torn part. Its innermost frames were read first, and are where the thread was. Its
+    /// outermost are those that it shares with all of `nearby`, which were read just before and after it.
+    pub fn without_torn_part(&mut self, frames: &[Frame], nearby: &[&[Frame]]) -> Vec<Frame> {
+        let torn: Vec<usize> = (1..frames.len())
+            .filter(|&caller| self.can_tear && self.is_call_torn(&frames[caller], &frames[caller - 1]))
+            .collect();
+        let inner = &frames[..torn.first().copied().unwrap_or(frames.len())];
+        let beyond_tears = &frames[torn.last().map_or(0, |last| last + 1)..];
+        let own_outer = has_usual_root(frames).then_some(beyond_tears);
+        let rooted = nearby.iter().copied().filter(|other| !other.is_empty() && has_usual_root(other));
+        let outer = own_outer.into_iter().chain(rooted).reduce(|shared, other| {
+            let pairs = shared.iter().rev().zip(other.iter().rev());
+            &shared[shared.len()
+                - pairs.take_while(|(one, other)| function_of(one) == function_of(other)).count()..]
+        });
+        let gap = inner.first().map(|any| Frame {
+            name: GAP.to_owned(),
+            filename: GAP_FILE.to_owned(),
+            line: 0,
+            ..any.clone()
+        });
+        [inner, gap.as_slice(), outer.unwrap_or_default()].concat()
+    }
+
+    pub fn note_sound(&mut self, frames: &[Frame]) {
+        if self.sound_calls.len() < MAX_CALLS {
+            self.sound_calls
+                .extend(frames.windows(2).map(|pair| (function_of(&pair[1]), function_of(&pair[0]))));
+        }
+    }
+
+    /// `rootless` with the callers that it lost, if the `sound` stack that was read next has a function that is known to
+    /// call it.
+    pub fn rejoined(&self, rootless: &[Frame], sound: &[Frame]) -> Option<Vec<Frame>> {
+        let callee = function_of(rootless.last()?);
+        let caller =
+            sound.iter().position(|frame| self.sound_calls.contains(&(function_of(frame), callee)))?;
+        Some([rootless, &sound[caller..]].concat())
     }
 
     /// Learns from two readings of one thread, the second directly after the first, which unnamed calls last.
