@@ -25,6 +25,8 @@ const CALL_NANOS: u64 = 300;
 const BYTES_COPIED_PER_NANO: u64 = 4;
 const MAX_NAMED_CALLS: usize = 3;
 
+type StackTest = fn(&Code, StackId) -> bool;
+
 /// Stacks with their parts of some time, the largest first.
 type WeighedStacks = Vec<(StackId, u64)>;
 
@@ -64,7 +66,7 @@ impl DividedRunning {
 
     fn new(code: Option<&Code>, mut stacks: WeighedStacks, kernel: Option<KernelWork>) -> DividedRunning {
         let mut overheads = Vec::new();
-        let mut take_out = |cause: Cause, is_part: &dyn Fn(&Code, StackId) -> bool| {
+        let mut take_out = |cause: Cause, is_part: StackTest| {
             let part: WeighedStacks = stacks
                 .extract_if(.., |&mut (stack, _)| code.is_some_and(|code| is_part(code, stack)))
                 .collect();
@@ -72,8 +74,8 @@ impl DividedRunning {
                 overheads.push((cause, part));
             }
         };
-        take_out(Cause::Gc, &|code, stack| code.means(stack, Meaning::CollectsGarbage));
-        take_out(Cause::Imports, &Code::is_importing);
+        take_out(Cause::Gc, |code, stack| code.means(stack, Meaning::CollectsGarbage));
+        take_out(Cause::Imports, Code::is_importing);
         DividedRunning { stacks, kernel, overheads }
     }
 }
@@ -176,17 +178,17 @@ impl Group {
         let has_kernel_samples = code.is_some_and(Code::has_kernel_frames);
         samples = stretched_to(&samples, self.nanos - if has_kernel_samples { 0 } else { in_kernel });
 
-        let (cause, is_part): (Option<Cause>, &dyn Fn(&Code, StackId) -> bool) =
+        let (cause, is_part): (Option<Cause>, StackTest) =
             match kernel_cause(code, &samples, usage, in_kernel, self.nanos) {
-                Some(Cause::Spinning) => (Some(Cause::Spinning), &Code::is_spinning),
+                Some(Cause::Spinning) => (Some(Cause::Spinning), Code::is_spinning),
                 Some(Cause::SystemCalls) => {
-                    (Some(Cause::SystemCalls), &|code, stack| code.system_call(stack).is_some())
+                    (Some(Cause::SystemCalls), |code, stack| code.system_call(stack).is_some())
                 }
-                Some(cause) => (Some(cause), &Code::is_in_kernel),
+                Some(cause) => (Some(cause), Code::is_in_kernel),
                 None if in_kernel == 0 || has_kernel_samples => {
                     return DividedRunning::new(code, samples, None);
                 }
-                None => (None, &Code::is_in_kernel),
+                None => (None, Code::is_in_kernel),
             };
         let (mut stacks, own): (WeighedStacks, WeighedStacks) =
             samples.into_iter().partition(|&(stack, _)| code.is_some_and(|code| is_part(code, stack)));
@@ -215,12 +217,12 @@ fn kernel_cause(
     in_kernel: u64,
     whole: u64,
 ) -> Option<Cause> {
-    let nanos_where = |holds: &dyn Fn(&Code, StackId) -> bool| -> u64 {
+    let nanos_where = |holds: StackTest| -> u64 {
         let chosen = samples.iter().filter(|&&(stack, _)| code.is_some_and(|code| holds(code, stack)));
         chosen.map(|&(_, nanos)| nanos).capped_sum()
     };
-    let spinning = nanos_where(&Code::is_spinning);
-    let in_calls = nanos_where(&|code, stack| code.system_call(stack).is_some());
+    let spinning = nanos_where(Code::is_spinning);
+    let in_calls = nanos_where(|code, stack| code.system_call(stack).is_some());
     // Entering and leaving a call take some of the program's own time, so frequent calls have samples.
     let are_calls_sampled = in_kernel > 0 && in_calls > in_kernel / (2 * POLICY.minor_divisor);
     if POLICY.is_major(spinning, whole) || are_calls_sampled && spinning > in_calls / 2 {

@@ -105,7 +105,6 @@ impl Translator {
         if id > 0 {
             let task = self.tasks.entry(id);
             task.update_and_announce(time, id, Comm::default(), UNKNOWN_ID, out);
-            let name = name.map(Into::into);
             out.emit(Event::ThreadInfo(ThreadInfo { time, tid: Tid(id as u32), pid: task.pid, name }));
         }
     }
