@@ -164,6 +164,23 @@ fn without_wake_ups_a_childs_exit_is_an_inferred_link() {
     assert_eq!(path[0]["is_inferred"], false);
 }
 
+#[test]
+fn an_idle_thread_that_its_processs_exit_wakes_is_not_what_the_parent_waited_for() {
+    let script = Script::new(2)
+        .run(0, 10, 0, 40, Asleep)
+        .at(5, 0, Step::Start { by: 40, tid: 41, pid: 41 })
+        .run(8, 90_000, 1, 41, Dead)
+        .at(20, 1, Step::Start { by: 41, tid: 42, pid: 41 })
+        .run(30, 40, 0, 42, Asleep)
+        .at(89_999, 1, Step::Exit { tid: 41, pid: 41 })
+        .run(90_100, 90_120, 0, 42, Dead)
+        .at(90_119, 0, Step::Exit { tid: 42, pid: 41 })
+        .run(90_500, 90_520, 0, 40, Asleep);
+    let path = File::new(perf::write(&script, &perf::Options::default())).rows("path trace --tid 40");
+    assert!(path.iter().any(|step| step["tid"] == 41), "{path:?}");
+    assert!(path.iter().all(|step| step["tid"] != 42), "{path:?}");
+}
+
 /// `threads` hand on to each other in this order, each after 1 ms of running, 100 times over.
 fn circle(threads: &[u32]) -> File {
     let turn = |script: Script, number: u64| {

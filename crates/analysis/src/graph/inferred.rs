@@ -11,6 +11,8 @@ use crate::LoadedTrace;
 pub const MAX_EXIT_NANOS: u64 = 5_000_000;
 /// A large process takes longer to free its memory, so one part in this many of the wait is allowed too.
 const TEARDOWN_DIVISOR: u64 = 50;
+/// A thread that is woken only to end runs for no longer than this.
+const MAX_DYING_NANOS: u64 = 500_000;
 /// A woken thread gets a free CPU within this time, so its waker ran at most this long before it does.
 const MAX_WAKE_LATENCY_NANOS: i64 = 200_000;
 /// How many of each CPU's last occupants may be the waker.
@@ -193,9 +195,24 @@ fn child_that_ended(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Op
     let longest = MAX_EXIT_NANOS.max(wait.nanos() / TEARDOWN_DIVISOR);
     let error = if timeline.has_sampled_states { SAMPLED_ERROR_NANOS / 2 } else { 0 };
     let lately = Span::new(wait.to.shifted(-((longest + error) as i64)).max(wait.from), wait.to + error);
-    let mut latest_first = timeline.exits_in(lately).iter().rev().map(|&(_, child)| child);
-    latest_first
-        .find(|&child| child != thread && is_child(timeline, child, thread) && !loaded.serves_runtime(child))
+    let exits = timeline.exits_in(lately);
+    let mut latest_first = exits.iter().rev().map(|&(_, child)| child);
+    let process = |thread: ThreadIndex| timeline.thread(thread).process;
+    // A process that exits wakes its idle threads to end them, and so those are the last to go.
+    let went_down_with_its_process = |child: ThreadIndex| {
+        let is_its_main = |&(_, other): &(Time, ThreadIndex)| {
+            other != child && timeline.is_main_thread(other) && process(other) == process(child)
+        };
+        process(child) != process(thread)
+            && timeline.history(child).totals(lately).running <= MAX_DYING_NANOS
+            && exits.iter().any(is_its_main)
+    };
+    latest_first.find(|&child| {
+        child != thread
+            && is_child(timeline, child, thread)
+            && !loaded.serves_runtime(child)
+            && !went_down_with_its_process(child)
+    })
 }
 
 impl LoadedTrace<'_> {
