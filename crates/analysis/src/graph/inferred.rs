@@ -70,6 +70,9 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
     }
     let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
     let around_the_end = Span::new(lately.from, wait.to.shifted(MAX_WAKE_LATENCY_NANOS));
+    // A few waits in a hundred have a round length by chance, which a call that is known not to have timed out shows.
+    let is_cut_short = call.is_some_and(|call| matches!(call.expiry, Expiry::Never | Expiry::NotReached));
+    let may_be_timed = !is_cut_short && has_round_length(wait);
     let mut best: Option<(u64, ThreadIndex)> = None;
     for other in recent_occupants(timeline, lately)
         .filter(|&other| other != thread && is_possible(other) && !loaded.serves_runtime(other))
@@ -78,11 +81,12 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
         let (running, ready) = history.running_and_ready(wait);
         // A thread that works on and on ends no wait that a timer would explain.
         let has_worked_throughout =
-            running + ready > history.life().clipped_to(wait).nanos() / 2 && !has_round_length(wait);
+            running + ready > history.life().clipped_to(wait).nanos() / 2 && !may_be_timed;
         let hands_over = || {
-            let has_exited = timeline.thread(other).exited.is_some_and(|exit| {
-                lately.contains(exit) || around_the_end.contains(exit) && !has_round_length(wait)
-            });
+            let has_exited = timeline
+                .thread(other)
+                .exited
+                .is_some_and(|exit| lately.contains(exit) || around_the_end.contains(exit) && !may_be_timed);
             // The other thread was itself just woken, or stops at once, as one does that passes work on.
             has_exited
                 || history.intervals_in(around_the_end).any(|own| matches!(own.state, State::Waiting(_)))
