@@ -30,7 +30,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use self::discovery::{Discovery, NewTask};
-use self::pacing::{BUSY_INTERVAL_NANOS, Pacer};
+use self::pacing::{BUSY_INTERVAL_NANOS, Pacer, mean_interval};
 use self::process::WatchedProcess;
 use self::thread::{Arrival, WatchedThread};
 use self::waits::Describer;
@@ -118,6 +118,10 @@ impl Prober {
         process.add(thread, &mut self.sweep);
     }
 
+    fn thread_count(&self) -> usize {
+        self.processes.values().map(WatchedProcess::thread_count).sum()
+    }
+
     /// Takes one sweep, and returns whether any thread has moved lately.
     fn take_sweep(&mut self) -> bool {
         let began = machine::now();
@@ -128,9 +132,8 @@ impl Prober {
             self.watch(task, Arrival::Born { parent, since });
         }
         self.sweep.describer.set_recorded(self.processes.keys().copied());
-        let thread_count: usize = self.processes.values().map(WatchedProcess::thread_count).sum();
         let still_nanos =
-            MAX_STILL_NANOS.min((thread_count / STILL_THREADS_PER_SWEEP) as u64 * BUSY_INTERVAL_NANOS);
+            MAX_STILL_NANOS.min((self.thread_count() / STILL_THREADS_PER_SWEEP) as u64 * BUSY_INTERVAL_NANOS);
         let mut has_moved = false;
         for process in self.processes.values_mut() {
             has_moved |= process.look(still_nanos, &mut self.sweep);
@@ -160,7 +163,8 @@ impl Prober {
                 return;
             }
             let has_runtimes = self.processes.values().any(WatchedProcess::has_runtime);
-            self.sweep.is_last = pacer.rest(has_moved, has_runtimes, &shared.is_ending);
+            self.sweep.is_last =
+                pacer.rest(mean_interval(has_moved, self.thread_count()), has_runtimes, &shared.is_ending);
         }
     }
 }

@@ -13,7 +13,10 @@ use crate::linux::{Latch, machine};
 /// The mean time between sweeps while any thread moves. Each is moved by chance, so that it cannot fall into step
 /// with a program's own timer.
 pub const BUSY_INTERVAL_NANOS: u64 = 4 * MILLISECOND;
-const QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
+const MIN_QUIET_INTERVAL_NANOS: u64 = 10 * MILLISECOND;
+const MAX_QUIET_INTERVAL_NANOS: u64 = 40 * MILLISECOND;
+/// Even a sweep that finds nothing costs about a microsecond for each thread.
+const QUIET_NANOS_PER_THREAD: u64 = 125_000;
 /// The prober takes at most one part in this many of a CPU.
 const CPU_SHARE_DIVISOR: u64 = 25;
 /// The same while it also reads languages' runtimes, whose frames take many more reads.
@@ -24,6 +27,13 @@ const BURST_NANOS: u64 = 40 * MILLISECOND;
 const MAX_QUEUED_NANOS: u64 = 50_000;
 /// How often a sweep is put off for that. On a busy machine every wake-up waits.
 const MAX_POSTPONEMENTS: usize = 2;
+
+pub fn mean_interval(has_moved: bool, thread_count: usize) -> u64 {
+    if has_moved {
+        return BUSY_INTERVAL_NANOS;
+    }
+    (thread_count as u64 * QUIET_NANOS_PER_THREAD).clamp(MIN_QUIET_INTERVAL_NANOS, MAX_QUIET_INTERVAL_NANOS)
+}
 
 pub struct Pacer {
     random: fastrand::Rng,
@@ -49,15 +59,14 @@ impl Pacer {
         self.own_totals.as_ref().and_then(KeptFile::parse::<Schedstat>).map_or(0, |totals| totals.run_delay)
     }
 
-    /// Waits until the next sweep is due. Returns true, at once, if `is_ending` is set.
-    pub fn rest(&mut self, has_moved: bool, has_runtimes: bool, is_ending: &Latch) -> bool {
+    /// Waits until the next sweep is due, in about `mean` nanoseconds. Returns true, at once, if `is_ending` is set.
+    pub fn rest(&mut self, mean: u64, has_runtimes: bool, is_ending: &Latch) -> bool {
         let now = machine::now();
         let cost = machine::nanos(ClockId::ThreadCPUTime) - self.used_nanos;
         self.used_nanos += cost;
         let unpaid_since = self.paid_until.max(now.saturating_sub(BURST_NANOS * CPU_SHARE_DIVISOR));
         self.paid_until =
             unpaid_since + cost * if has_runtimes { RUNTIMES_SHARE_DIVISOR } else { CPU_SHARE_DIVISOR };
-        let mean = if has_moved { BUSY_INTERVAL_NANOS } else { QUIET_INTERVAL_NANOS };
         let mut rest = self.random.u64(mean / 2..mean * 3 / 2).max(self.paid_until.saturating_sub(now));
         // A sweep that began whenever a thread gave up the CPU would too often find that thread's first wait.
         for _ in 0..=MAX_POSTPONEMENTS {
