@@ -163,7 +163,8 @@ fn after_a_kill_or_a_full_disk_what_was_written_opens() {
     file.shell(&format!("runlane record -o trace -- sh -c 'sleep 0.1; exec sleep 2' >&- 2>&- & {UNTIL_RECORDED}; kill -KILL $!"));
     assert_eq!(file.json("info trace")["problems"][0]["kind"], "truncated");
     assert_eq!(file.names_in_folder(), ["runlane", "trace"]);
-    let (code, _, messages) = file.shell(&format!("ulimit -f 12; runlane record -o small -- {SPIN}"));
+    // An empty recording takes 15 KB, mostly for its events' formats.
+    let (code, _, messages) = file.shell(&format!("ulimit -f 24; runlane record -o small -- {SPIN}"));
     assert!(code == 0 && messages.contains("ulimit -f"), "{messages}");
     assert!(file.json("info small")["stacks"]["samples"].as_u64() > Some(10));
 }

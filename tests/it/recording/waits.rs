@@ -97,9 +97,10 @@ fn a_path_stays_text_and_perf_reads_the_recording() {
     let file = File::with_waits();
     let name = r"$'\e[31m=@evil <b>.lock'";
     for way in WAYS {
+        // Through a link, so that the name is in the wait's object and in no recorded command line.
         file.script(&format!(
-            "rm -f held; waits hold-file {name} & until [ -e held ]; do sleep 0.02; done
-            {way} runlane record --force -o trace -- sh -c '(sleep 0.7; kill $0) & exec waits take-file \"$1\"' $! {name}"
+            "rm -f held; ln -sf {name} link; waits hold-file {name} & until [ -e held ]; do sleep 0.02; done
+            {way} runlane record --force -o trace -- sh -c '(sleep 0.7; kill $0) & exec waits take-file link' $!"
         ));
         assert!(
             first_finding(&file)["object"]["name"].as_str().unwrap().ends_with("/\x1b[31m=@evil <b>.lock")

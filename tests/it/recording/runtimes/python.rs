@@ -84,12 +84,14 @@ fn a_generator_keeps_its_caller_and_its_share() {
 #[ignore = "needs perf_event_open and .ci/runtimes"]
 fn frames_are_ordinary_frames_everywhere() {
     let file = File::with_program("work.py");
-    file.script("runlane record -o trace -- python3 work.py shares");
-    assert!(file.share_with("cpu", "pack_rows;deflate") > 0.02);
+    // Native frames are kept where a call lasts from one look to the next.
+    file.script("runlane record -o trace -- python3 work.py pack");
+    assert!(file.share_with("cpu", "pack_rows;deflate") > 0.3);
+    file.script("runlane record --force -o trace -- python3 work.py shares");
     let (events, _) = file.script("perf script -i trace");
     assert!(events.contains("function=hash_rows"));
     for output in ["cut", "cut.pftrace"] {
-        file.ok(&format!("export trace --from 300ms --to 700ms -o {output}"), &[]);
+        file.ok(&format!("export trace --from 200ms --to 500ms -o {output}"), &[]);
         let cut = File::copy_of(&file.beside(output));
         assert!(cut.share_with("cpu", "<module>;shares;") > 0.9, "{output}");
         assert!(cut.own_finding()["summary"].as_str().unwrap().contains("(work.py:"), "{output}");
