@@ -211,11 +211,16 @@ fn child_that_ended(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Op
             && timeline.history(child).totals(lately).running <= MAX_DYING_NANOS
             && exits.iter().any(is_its_main)
     };
+    // Sampled times are loose enough for the end of the waiter's own process to seem to come first.
+    let is_own_process_ending = |child: ThreadIndex| {
+        timeline.has_sampled_states && timeline.is_main_thread(child) && process(child) == process(thread)
+    };
     latest_first.find(|&child| {
         child != thread
             && is_child(timeline, child, thread)
             && !loaded.serves_runtime(child)
             && !went_down_with_its_process(child)
+            && !is_own_process_ending(child)
     })
 }
 
