@@ -59,12 +59,18 @@ pub fn link(
         .iter()
         .copied()
         .filter(|&other| other != thread && !loaded.serves_runtime(other));
+    // A thread that joins the waiter runs soon after it, and cannot have woken it.
+    let joins_the_waiter = |other: ThreadIndex| {
+        let its_call = loaded.thread_wait_at(other, wait.middle()).and_then(|its_wait| its_wait.call);
+        its_call.is_some_and(|call| call.target == WaitTarget::Join && call.holder == Some(thread))
+    };
     let ranked = others.take(MAX_THREADS_TRIED).filter_map(|other| {
         let distance = distance_to_a_run(loaded, other, wait.to)?;
         let (running, ready) = timeline.history(other).running_and_ready(wait);
         let has_worked_throughout = running + ready > wait.nanos() / 2;
         let work = if has_worked_throughout { running + ready } else { 0 };
-        (!is_left_running(timeline, other, thread, wait)).then_some((work, Reverse(distance), other))
+        let is_possible = !is_left_running(timeline, other, thread, wait) && !joins_the_waiter(other);
+        is_possible.then_some((work, Reverse(distance), other))
     });
     let link = ranked.max().map(|(.., thread)| Link { thread, proof: Proof::Coincidence });
     link.filter(|&link| can_follow(loaded, link, wait))
