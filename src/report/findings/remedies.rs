@@ -14,7 +14,7 @@ const MANY_TIMES: u64 = 20;
 const MANY_ROUND_TRIPS: u64 = 200;
 /// Below this many bytes, a read or a write costs more than its data does.
 const SMALL_TRANSFER_BYTES: u64 = 2048;
-/// If there is more time than this for each read or write, it went to other calls.
+/// A small read or write takes at most this long. Kernel time beyond that went to other system calls.
 const MAX_SMALL_TRANSFER_NANOS: u64 = 20_000;
 
 const READ_AHEAD: &str = "It waits for pages to be read in: give it more memory, or read those files ahead.";

@@ -11,7 +11,7 @@ pub enum Meaning {
     Imports,
     /// What it calls holds up an event loop.
     RunsEventLoop,
-    /// It is the loop of one of a runtime's own threads, such as a compiler's.
+    /// The function is the main loop of one of a runtime's own threads, such as a compiler thread.
     ServesRuntime,
     /// It only passes a call on, and so says nothing of what was called.
     Dispatches,

@@ -70,7 +70,7 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
     }
     let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
     let around_the_end = Span::new(lately.from, wait.to.shifted(MAX_WAKE_LATENCY_NANOS));
-    // A few waits in a hundred have a round length by chance, which a call that is known not to have timed out shows.
+    // A round length suggests a timer, but is only chance if the call is known not to have timed out.
     let is_cut_short = call.is_some_and(|call| matches!(call.expiry, Expiry::Never | Expiry::NotReached));
     let may_be_timed = !is_cut_short && has_round_length(wait);
     let mut best: Option<(u64, ThreadIndex)> = None;

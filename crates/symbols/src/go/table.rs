@@ -227,8 +227,8 @@ impl<'a> FunctionTable<'a> {
         })
     }
 
-    /// If the instruction `within` the function was inlined: the offset of the inlined function's name, and an
-    /// instruction that has the position of its call.
+    /// Returns the offset of an inlined function's name, and an instruction that has the source position of its call.
+    /// `None` unless the instruction at the offset `within` of `function` is inlined code.
     fn inlined_at(&self, function: Description, within: u64) -> Option<(u32, u64)> {
         const INLINING_VALUES: usize = 2;
         const INLINING_DATA: usize = 3;

@@ -53,7 +53,7 @@ pub fn process(pid: u32) -> Option<Holder> {
 pub struct OpenFile {
     /// What a descriptor's link reads.
     pub link: String,
-    /// If set, only a descriptor that allows this counts.
+    /// If set, a descriptor matches only if it was opened with this access.
     pub access: Option<Access>,
 }
 

@@ -24,7 +24,7 @@ pub struct InetSocket {
     /// 0 for a connection that has not been accepted yet.
     pub inode: u64,
     pub local: SocketAddr,
-    /// Its port is 0 if the socket is not connected.
+    /// The remote port is 0 if the socket is not connected.
     pub remote: SocketAddr,
     pub is_udp: bool,
 }

@@ -47,7 +47,7 @@ enum Attempt {
     Attached(Box<dyn Runtime>),
     /// The process has no such runtime.
     Absent,
-    /// It has, but that cannot be read, or not yet. The sentence says so, for the user.
+    /// The process has the runtime, but it cannot be read, or not yet. The text tells the user why.
     Failed(String),
 }
 
@@ -60,7 +60,7 @@ pub struct ThreadState {
     pub running_nanos: u64,
 }
 
-/// One of the prober's looks at a whole process.
+/// The state of a process's threads at one moment, as the recorder read it from `/proc`.
 pub struct Look<'a> {
     pub time: u64,
     pub threads: &'a [ThreadState],

@@ -71,8 +71,8 @@ pub fn parse(
     }
 }
 
-/// If any tracepoint of a recording has call chains, `perf script` ends the others' lines with their one frame: a space,
-/// an address in 16 columns, a function and `(module)`.
+/// Strips the frame that `perf script` appends to an event without a call chain when another tracepoint has chains.
+/// That frame is a space, an address in 16 columns, a function and `(module)`.
 fn without_own_frame(body: &[u8]) -> &[u8] {
     if !body.trim_ascii_end().ends_with(b")") {
         return body;

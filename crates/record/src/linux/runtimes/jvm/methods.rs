@@ -28,7 +28,7 @@ pub struct Method {
     pub bytecode: u64,
     /// The first bytecode index of each line, and that line.
     lines: Vec<(u32, u32)>,
-    /// Its `ConstMethod` and its name's index, which show whether another method has taken its place.
+    /// The method's `ConstMethod` and its name's index. They change if HotSpot reuses the address for another method.
     identity: (u64, u64),
 }
 

@@ -38,7 +38,7 @@ const MAX_NAMING_INTERVAL_NANOS: u64 = 2_000_000_000;
 const FIRST_NAMING_INTERVAL_NANOS: u64 = 20_000_000;
 /// The `JavaThreadState` of a thread that runs a native library's code.
 const IN_NATIVE: u64 = 4;
-/// These threads are the program's, although at times they have no Java frames.
+/// The main thread's names. It belongs to the program, although at times it has no Java frames.
 const MAIN_THREAD_NAMES: [&str; 2] = ["main", "DestroyJavaVM"];
 /// The packages of the JVM's threads that serve references.
 const HOUSEKEEPING_PACKAGES: [&str; 2] = ["java/lang/ref/", "jdk/internal/ref/"];
@@ -154,7 +154,7 @@ impl Jvm {
         let is_parked = stack.first().is_some_and(|top| is_in(top, "jdk/internal/misc/Unsafe", "park"));
         let monitor = threads.awaited_monitor(vm, heap, thread);
         if monitor.is_some() {
-            // One waiter wakes now and then to check, but none gives up.
+            // A wait for a monitor never gives up. HotSpot sets a timeout only to check the monitor again.
             *wait.timeout = Timeout::Never;
         }
         let lock = monitor.or_else(|| if is_parked { threads.awaited_lock(vm, heap, thread) } else { None });

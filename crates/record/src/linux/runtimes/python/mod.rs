@@ -62,7 +62,7 @@ struct PythonThread {
     name: Option<String>,
     /// Its last stacks that were not torn.
     last_sound: VecDeque<Vec<Frame>>,
-    /// Its stack at the last reading of all threads, with its totals in `/proc` from just before that.
+    /// The thread's totals in `/proc` just before all threads were last read, and the stack that was read then.
     resting: Option<(Vec<u8>, RestingStack)>,
 }
 
