@@ -183,6 +183,7 @@ impl Python {
         let mut has_root = tears::has_usual_root(&first);
         let mut second = Vec::new();
         if !has_root || self.tears.is_torn(&first) {
+            let may_be_root = !has_root && !self.tears.may_have_lost_callers(&first);
             let mut read_again = || {
                 self.read(trace.owns_gil)
                     .into_iter()
@@ -191,7 +192,8 @@ impl Python {
             };
             second = read_again().unwrap_or_default();
             // A thread that C code started may have any root, but then has the same one each time.
-            has_root |= tears::have_same_root(&first, &second)
+            has_root |= may_be_root
+                && tears::have_same_root(&first, &second)
                 && (2..MAX_READS)
                     .all(|_| read_again().is_some_and(|next| tears::have_same_root(&first, &next)));
             self.tears.compare(&first, &second);

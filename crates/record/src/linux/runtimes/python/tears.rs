@@ -4,7 +4,8 @@
 //! code of very short calls each may be of another moment. Reading again does not show that, since the same accident
 //! repeats. The source does: a call is torn if the caller never names the function, while another caller does.
 //!
-//! In any version, a generator that yields while it is read loses its caller, and seems to be the outermost frame.
+//! In any version, a generator that yields while it is read loses its caller, and seems to be the outermost frame. That
+//! can happen in any number of readings in a row, so here too the source decides.
 
 use std::hash::BuildHasher;
 use std::io::Read;
@@ -51,6 +52,7 @@ pub struct TearFinder {
     named: FxHashSet<Function>,
     /// The callers and callees of the stacks that were sound.
     sound_calls: FxHashSet<(Function, Function)>,
+    sound_callees: FxHashSet<Function>,
 }
 
 fn function_of(frame: &Frame) -> Function {
@@ -86,6 +88,10 @@ fn body<'a>(lines: &'a [String], name: &str, index: usize) -> Option<&'a [String
     Some(&lines[start..length.map_or(lines.len(), |length| index + 1 + length)])
 }
 
+fn words(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+}
+
 /// `Cart.add` is defined and called as `add`.
 fn bare(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
@@ -101,12 +107,22 @@ fn names_callee(lines: &[String], caller: &Frame, callee: &Frame) -> Option<bool
         } else {
             line
         };
-        line.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|word| word == wanted)
+        words(line).any(|word| word == wanted)
     };
     if lines.get(index).is_some_and(has_it) {
         return Some(true);
     }
     Some(body(lines, bare(&caller.name), index)?.iter().any(has_it))
+}
+
+/// Whether the function of `frame` is a generator or a coroutine. `None` if the source does not tell.
+fn can_yield(lines: &[String], frame: &Frame) -> Option<bool> {
+    if frame.name.ends_with("<genexpr>") {
+        return Some(true);
+    }
+    let index = usize::try_from(frame.line).ok()?.checked_sub(1)?;
+    let body = body(lines, bare(&frame.name), index)?;
+    Some(body.iter().flat_map(|line| words(line)).any(|word| ["yield", "await"].contains(&word)))
 }
 
 /// Whether any line of a file calls the function by its name.
@@ -132,6 +148,7 @@ impl TearFinder {
             calls: FxHashMap::default(),
             named: FxHashSet::default(),
             sound_calls: FxHashSet::default(),
+            sound_callees: FxHashSet::default(),
         }
     }
 
@@ -181,6 +198,13 @@ impl TearFinder {
         self.can_tear && frames.windows(2).any(|pair| self.is_call_torn(&pair[1], &pair[0]))
     }
 
+    /// Whether the outermost of `frames` may only seem to be that, because it yielded while it was read.
+    pub fn may_have_lost_callers(&mut self, frames: &[Frame]) -> bool {
+        let Some(outermost) = frames.last() else { return false };
+        can_yield(self.source(&outermost.filename), outermost)
+            .unwrap_or_else(|| self.sound_callees.contains(&function_of(outermost)))
+    }
+
     /// A torn stack without its torn part. Its innermost frames were read first, and are where the thread was. Its
     /// outermost are those that it shares with all of `nearby`, which were read just before and after it.
     pub fn without_torn_part(&mut self, frames: &[Frame], nearby: &[&[Frame]]) -> Vec<Frame> {
@@ -209,6 +233,7 @@ impl TearFinder {
         if self.sound_calls.len() < MAX_CALLS {
             self.sound_calls
                 .extend(frames.windows(2).map(|pair| (function_of(&pair[1]), function_of(&pair[0]))));
+            self.sound_callees.extend(frames.windows(2).map(|pair| function_of(&pair[0])));
         }
     }
 
@@ -269,5 +294,22 @@ mod tests {
             finder.compare(&callback, &callback);
         }
         assert!(!finder.is_torn(&callback));
+    }
+
+    #[test]
+    fn a_generator_is_not_taken_for_the_outermost_function() {
+        let source = "def rows():\n    n = 1\n    yield n\n\nasync def fetch():\n    await get()\n\ndef on_event():\n    pass\n";
+        let mut finder = TearFinder::new(0, false);
+        finder.sources.insert("app.py".to_owned(), source.lines().map(str::to_owned).collect());
+        for (name, line, has_lost) in
+            [("rows", 2, true), ("fetch", 6, true), ("main.<genexpr>", 1, true), ("on_event", 9, false)]
+        {
+            assert_eq!(finder.may_have_lost_callers(&stack(&[(name, line)])), has_lost, "{name}");
+        }
+
+        let without_source = stack(&[("compiled", 40)]);
+        assert!(!finder.may_have_lost_callers(&without_source));
+        finder.note_sound(&stack(&[("compiled", 40), ("<module>", 1)]));
+        assert!(finder.may_have_lost_callers(&without_source));
     }
 }
