@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
-use runlane_trace::base::parallel;
+use runlane_trace::base::{parallel, workers};
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 
 use super::account::{Account, scaled};
@@ -104,19 +104,22 @@ pub fn explain(loaded: &LoadedTrace, question: &Question) -> Explanation {
     let max_steps = if loaded.switches_in(span) <= MAX_SWITCHES_IN_FULL { FULL_STEPS } else { SAMPLED_STEPS };
 
     let mut explanation = Explanation::default();
-    let (mut subjects, command) = choose_subjects(loaded, &question.topic, span);
-    let unsure_waits = subjects.iter().filter_map(|subject| subject.longest_unsure_wait);
-    let longest_unsure_wait = unsure_waits.min_by_key(|wait| Reverse(wait.span.nanos()));
-    if let Some(at) = question.at {
-        // Only the thread that was busy then is of interest, and not the rest of its pool.
-        for busy in subjects.iter_mut().filter(|subject| subject.kind == SubjectKind::Running) {
-            busy.members =
-                Members::of(busy.members.list.iter().copied().filter(|own| own.span.contains(at)).collect());
-        }
-    }
-    keep_promising(&mut subjects);
-    let mut accounted = account_for_all(loaded, subjects, max_steps);
-    if let Some(command) = command.map(|command| account_for(loaded, command, max_steps / 2)) {
+    let threads = threads_of(loaded, &question.topic, span);
+    let mut command = None;
+    let mut longest_unsure_wait = None;
+    // A command is one long walk, which cannot be divided among the cores as the other subjects are.
+    let account_for_command = || {
+        let subject = subjects::recorded_command(loaded, &threads, span);
+        command = subject.map(|subject| account_for(loaded, subject, max_steps / 2));
+    };
+    let mut accounted = workers::beside(account_for_command, || {
+        let mut subjects = choose_subjects(loaded, question, &threads, span);
+        let unsure_waits = subjects.iter().filter_map(|subject| subject.longest_unsure_wait);
+        longest_unsure_wait = unsure_waits.min_by_key(|wait| Reverse(wait.span.nanos()));
+        keep_promising(&mut subjects);
+        account_for_all(loaded, subjects, max_steps)
+    });
+    if let Some(command) = command {
         explanation.build = Build::of(loaded, &command.subject, &command.account);
         if matches!(question.topic, Topic::Matching(_)) && !only_sets_the_length(loaded, &command) {
             accounted.insert(0, command);
@@ -173,18 +176,13 @@ fn thread_with_hidden_calls(loaded: &LoadedTrace, explanation: &Explanation) -> 
     calls.find(|&(_, call)| loaded.call(call).target == WaitTarget::Hidden).map(|(thread, _)| thread)
 }
 
-/// The subjects of a topic, with any that the user named first, and apart from them the recorded command.
-fn choose_subjects(loaded: &LoadedTrace, topic: &Topic, span: Span) -> (Vec<Subject>, Option<Subject>) {
+/// The sorted threads among which a topic's subjects are looked for.
+fn threads_of(loaded: &LoadedTrace, topic: &Topic, span: Span) -> Vec<ThreadIndex> {
     let timeline = loaded.timeline;
     let lives = |&thread: &ThreadIndex| timeline.lives_in(thread, span) || !timeline.shows_scheduling();
-    let mut chosen = Vec::new();
-    let threads: Vec<ThreadIndex> = match topic {
-        Topic::Slices(ids) => return (subjects::named_slices(loaded, ids), None),
-        Topic::Threads(threads) => {
-            let living: Vec<ThreadIndex> = threads.iter().copied().filter(lives).collect();
-            chosen.push(subjects::named_threads(loaded, &living, span));
-            living
-        }
+    match topic {
+        Topic::Slices(_) => Vec::new(),
+        Topic::Threads(threads) => threads.iter().copied().filter(lives).collect(),
         Topic::Matching(filter) => {
             let recorders = timeline.thread_indices().filter(|&thread| is_our_recorder(timeline, thread));
             let recorders: Vec<u32> =
@@ -199,9 +197,30 @@ fn choose_subjects(loaded: &LoadedTrace, topic: &Topic, span: Span) -> (Vec<Subj
                 .filter(|thread| !is_ours(thread) && !loaded.serves_runtime(*thread))
                 .collect()
         }
+    }
+}
+
+/// The subjects of a question, but for the recorded command. Any that the user named come first.
+fn choose_subjects(
+    loaded: &LoadedTrace,
+    question: &Question,
+    threads: &[ThreadIndex],
+    span: Span,
+) -> Vec<Subject> {
+    let mut chosen = match &question.topic {
+        Topic::Slices(ids) => return subjects::named_slices(loaded, ids),
+        Topic::Threads(_) => vec![subjects::named_threads(loaded, threads, span)],
+        Topic::Matching(_) => Vec::new(),
     };
-    chosen.extend(subjects::SOURCES.iter().flat_map(|source| source(loaded, &threads, span)));
-    (chosen, subjects::recorded_command(loaded, &threads, span))
+    chosen.extend(subjects::SOURCES.iter().flat_map(|source| source(loaded, threads, span)));
+    if let Some(at) = question.at {
+        // Only the thread that was busy then is of interest, and not the rest of its pool.
+        for busy in chosen.iter_mut().filter(|subject| subject.kind == SubjectKind::Running) {
+            busy.members =
+                Members::of(busy.members.list.iter().copied().filter(|own| own.span.contains(at)).collect());
+        }
+    }
+    chosen
 }
 
 /// Drops the subjects that are too short to have a finding, but for the longest, which is told of if nothing else is.

@@ -1,5 +1,7 @@
 //! Joins a wait to the call that the trace says it was in: what it was on, and who held that.
 
+use std::sync::OnceLock;
+
 use runlane_model::activity::{Call, CallId, CallSighting};
 use runlane_trace::event::{RecordedSwitches, Span, ThreadIndex, Tid, Time, Timeout, WaitReason, WaitTarget};
 use runlane_trace::format::linux::CallShape;
@@ -75,12 +77,12 @@ impl LoadedTrace<'_> {
     ) -> Option<WaitCall> {
         let calls = &self.activity.calls;
         // Where every wait has a stack of its own, that shows whether a neighbour is the same wait again.
-        let is_alike = |seen: &CallSighting| {
-            let its_stack = self.stack_off_cpu(thread, seen.span);
+        let is_alike = |&(number, seen): &(usize, CallSighting)| {
+            let its_stack = self.stack_of_brief(thread, number, seen.span);
             stack == StackId::EMPTY || its_stack == StackId::EMPTY || self.is_same_site(stack, its_stack)
         };
         let own = calls.of_wait(thread, span, time);
-        let seen = own.or_else(|| calls.to_borrow(thread, span).filter(is_alike))?;
+        let seen = own.or_else(|| calls.to_borrow(thread, span).filter(is_alike).map(|(_, seen)| seen))?;
         let is_borrowed = own.is_none();
         let target = calls.get(seen.call).target;
         // The other end of a pipe stays with one process, but a lock is another's each time.
@@ -94,6 +96,15 @@ impl LoadedTrace<'_> {
             expiry: self.expiry(&seen, span, is_borrowed),
             is_borrowed,
         })
+    }
+
+    /// The stack of the thread's brief sighting with this number. Thousands of waits may borrow from one sighting.
+    fn stack_of_brief(&self, thread: ThreadIndex, number: usize, span: Span) -> StackId {
+        let all =
+            self.graph_memo.brief_stacks.get_or_init(|| vec![OnceLock::new(); self.timeline.threads.len()]);
+        let own =
+            all[thread.at()].get_or_init(|| vec![OnceLock::new(); self.activity.calls.brief_count(thread)]);
+        *own[number].get_or_init(|| self.stack_off_cpu(thread, span))
     }
 
     fn expiry(&self, seen: &CallSighting, wait: Span, is_borrowed: bool) -> Expiry {

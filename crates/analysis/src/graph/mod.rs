@@ -52,6 +52,8 @@ pub(crate) struct GraphMemo {
     /// For each thread.
     loops: OnceLock<Vec<OnceLock<idleness::KnownLoops>>>,
     convoys: OnceLock<convoys::Convoys>,
+    /// For each thread, the stack of each of its brief sightings.
+    brief_stacks: OnceLock<Vec<OnceLock<Vec<OnceLock<StackId>>>>>,
     /// For each thread, whether it is a runtime's own.
     runtime_threads: OnceLock<Vec<OnceLock<bool>>>,
     /// For each process, its threads.

@@ -147,16 +147,22 @@ impl Calls {
         ending_later.find(|sighting| sighting.span.holds(wait)).copied()
     }
 
-    /// For a short wait that no look caught: the nearest brief wait of the thread that one did.
-    pub fn to_borrow(&self, thread: ThreadIndex, wait: Span) -> Option<CallSighting> {
+    /// The number of the thread's brief sightings.
+    pub fn brief_count(&self, thread: ThreadIndex) -> usize {
+        self.by_thread.get(&thread).map_or(0, |own| own.brief.len())
+    }
+
+    /// For a short wait that no look caught: the nearest brief wait of the thread that one did, and its number among
+    /// those.
+    pub fn to_borrow(&self, thread: ThreadIndex, wait: Span) -> Option<(usize, CallSighting)> {
         let reach = borrowing_reach(wait)?;
         let own = self.by_thread.get(&thread)?;
         let sighting = |&index: &u32| own.sightings[index as usize];
-        let next = own.brief.partition_point(|index| sighting(index).span.to < wait.from);
-        let neighbours = own.brief[next.saturating_sub(1)..].iter().take(2).map(sighting);
+        let first = own.brief.partition_point(|index| sighting(index).span.to < wait.from).saturating_sub(1);
+        let neighbours = (first..).zip(own.brief[first..].iter().take(2).map(sighting));
         neighbours
-            .filter(|seen| reach.contains(seen.span.to))
-            .min_by_key(|seen| seen.span.to.nanos().abs_diff(wait.from.nanos()))
+            .filter(|(_, seen)| reach.contains(seen.span.to))
+            .min_by_key(|(_, seen)| seen.span.to.nanos().abs_diff(wait.from.nanos()))
     }
 
     /// The thread's counts for each span that overlaps `span`.

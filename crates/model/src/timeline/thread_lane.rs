@@ -59,9 +59,10 @@ impl<'a> ThreadLane<'a> {
     pub fn intervals_back_from(self, time: Time) -> impl Iterator<Item = Interval> + 'a {
         let blocks = (0..=self.store.rows.block_before(self.arena, time + 1)).rev();
         let reversed = move |block: usize| {
-            self.block_intervals(block, Time::MIN).collect::<Vec<Interval>>().into_iter().rev()
+            let begun = self.block_intervals(block, Time::MIN).take_while(|own| own.span.from <= time);
+            begun.collect::<Vec<Interval>>().into_iter().rev()
         };
-        blocks.flat_map(reversed).skip_while(move |interval| interval.span.from > time)
+        blocks.flat_map(reversed)
     }
 
     /// The whole intervals that overlap `span`, and any that starts at its very end.

@@ -18,6 +18,7 @@ impl Time {
     pub const MAX: Time = Time((1 << 62) - 1);
 
     /// The instant at which the trace's clock read `nanos`.
+    #[inline]
     pub fn from_nanos(nanos: u64) -> Time {
         Time(nanos.min(Time::MAX.0))
     }
@@ -34,6 +35,7 @@ impl Time {
     }
 
     #[doc(hidden)]
+    #[inline]
     pub fn shifted(self, nanos: i64) -> Time {
         Time::from_nanos(self.0.saturating_add_signed(nanos))
     }
@@ -41,6 +43,7 @@ impl Time {
 
 impl Add<u64> for Time {
     type Output = Time;
+    #[inline]
     fn add(self, nanos: u64) -> Time {
         Time::from_nanos(self.0.saturating_add(nanos))
     }
@@ -48,6 +51,7 @@ impl Add<u64> for Time {
 
 impl Sub for Time {
     type Output = u64;
+    #[inline]
     fn sub(self, earlier: Time) -> u64 {
         self.0.saturating_sub(earlier.0)
     }
@@ -64,42 +68,51 @@ impl Span {
     pub const ALL: Span = Span { from: Time::MIN, to: Time::MAX };
 
     /// If `to` is before `from`, the span is empty and lies at `from`.
+    #[inline]
     pub fn new(from: Time, to: Time) -> Span {
         Span { from, to: to.max(from) }
     }
 
+    #[inline]
     pub fn nanos(self) -> u64 {
         self.to - self.from
     }
 
+    #[inline]
     pub fn contains(self, time: Time) -> bool {
         self.from <= time && time <= self.to
     }
 
     /// Whether the spans share any instant, if only an edge.
+    #[inline]
     pub fn touches(self, other: Span) -> bool {
         self.from <= other.to && other.from <= self.to
     }
 
     /// Whether the spans share more than an edge.
+    #[inline]
     pub fn overlaps(self, other: Span) -> bool {
         self.from < other.to && other.from < self.to
     }
 
     /// Whether `inner` lies wholly within this span.
+    #[inline]
     pub fn holds(self, inner: Span) -> bool {
         self.from <= inner.from && inner.to <= self.to
     }
 
+    #[inline]
     pub fn clamp(self, time: Time) -> Time {
         time.max(self.from).min(self.to)
     }
 
+    #[inline]
     pub fn clipped_to(self, bounds: Span) -> Span {
         Span { from: bounds.clamp(self.from), to: bounds.clamp(self.to) }
     }
 
     /// The shortest span that holds both.
+    #[inline]
     pub fn joined(self, other: Span) -> Span {
         Span { from: self.from.min(other.from), to: self.to.max(other.to) }
     }
@@ -111,6 +124,7 @@ impl Span {
         span.to = span.to.max(time);
     }
 
+    #[inline]
     pub fn middle(self) -> Time {
         self.from + self.nanos() / 2
     }

@@ -40,7 +40,7 @@ impl ProcessTree {
 /// The command within `span`, if its first thread is among `threads`, which are sorted.
 pub fn recorded_command(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> Option<Subject> {
     let timeline = loaded.timeline;
-    if !timeline.shows_scheduling() {
+    if !timeline.shows_scheduling() || threads.is_empty() {
         return None;
     }
     let tree = ProcessTree::of(timeline);
