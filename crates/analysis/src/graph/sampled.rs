@@ -64,15 +64,24 @@ pub fn link(
         let its_call = loaded.thread_wait_at(other, wait.middle()).and_then(|its_wait| its_wait.call);
         its_call.is_some_and(|call| call.target == WaitTarget::Join && call.holder == Some(thread))
     };
-    let ranked = others.take(MAX_THREADS_TRIED).filter_map(|other| {
-        let distance = distance_to_a_run(loaded, other, wait.to)?;
+    let with_work = |other: ThreadIndex| {
         let (running, ready) = timeline.history(other).running_and_ready(wait);
         let has_worked_throughout = running + ready > wait.nanos() / 2;
-        let work = if has_worked_throughout { running + ready } else { 0 };
-        let is_possible = !is_left_running(timeline, other, thread, wait) && !joins_the_waiter(other);
-        is_possible.then_some((work, Reverse(distance), other))
+        (if has_worked_throughout { running + ready } else { 0 }, other)
+    };
+    let mut most_work_first: Vec<(u64, ThreadIndex)> =
+        others.take(MAX_THREADS_TRIED).map(with_work).collect();
+    most_work_first.sort_unstable_by_key(|&candidate| Reverse(candidate));
+    // The further tests are slow, so they are made only until a thread passes them.
+    let waker = most_work_first.chunk_by(|one, next| one.0 == next.0).find_map(|equals| {
+        let with_distance =
+            |&(_, other): &(u64, ThreadIndex)| Some((distance_to_a_run(loaded, other, wait.to)?, other));
+        let mut nearest_first: Vec<(u64, ThreadIndex)> = equals.iter().filter_map(with_distance).collect();
+        nearest_first.sort_by_key(|&(distance, _)| distance);
+        let mut threads = nearest_first.into_iter().map(|(_, other)| other);
+        threads.find(|&other| !is_left_running(timeline, other, thread, wait) && !joins_the_waiter(other))
     });
-    let link = ranked.max().map(|(.., thread)| Link { thread, proof: Proof::Coincidence });
+    let link = waker.map(|thread| Link { thread, proof: Proof::Coincidence });
     link.filter(|&link| can_follow(loaded, link, wait))
 }
 

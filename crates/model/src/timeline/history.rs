@@ -141,9 +141,8 @@ impl<'a> History<'a> {
 
     /// The nanoseconds of `span` for which the thread was running, and ready, including carried intervals.
     pub fn running_and_ready(self, span: Span) -> (u64, u64) {
-        let totals = self.totals(span);
-        let mut running = totals.running;
-        let mut ready = totals.ready();
+        let Shares { mut running, mut ready, .. } =
+            self.lane.map(|lane| lane.shares_in(span)).unwrap_or_default();
         for interval in self.before.iter().chain(self.after) {
             let part = interval.span.clipped_to(span);
             let outside = part.nanos() - part.clipped_to(self.timeline_span).nanos();
