@@ -79,6 +79,9 @@ fn write_seeds() {
 let root = Path::new(env!("CARGO_MANIFEST_DIR"));
 let mut seeds = samples::seeds();
     seeds.extend([("blocks.plan", [&b"p"[..], &stored_plan()].concat()), ("blocks.marks", b"m\n# id=1 at=5000000000 end=- <a%3A>".to_vec())]);
+    for (name, path) in [("json.plain", "events.json"), ("json.cut", "v6/cut.json")] {
+        seeds.push((name, std::fs::read(root.join("../tests/fixtures").join(path)).expect("a fixture")));
+    }
     seeds.push(("blocks.rule", b"rslice:a.b.p99 > 1.5ms".to_vec()));
     seeds.extend([("blocks.time", b"t@12.5".to_vec()), ("blocks.wall", b"t2024-05-17T09:30:00.25Z".to_vec())]);
     seeds.push(("blocks.stacks", [b"s".to_vec(), unpacked(include_str!("../../tests/fixtures/v3/cut.txt"), "runlane-stacks")].concat()));

@@ -37,6 +37,8 @@ pub const NAME_BYTES: usize = 1024;
 pub const NAMES: usize = 4_000_000;
 /// Tracks of slices, and counters.
 pub const TRACKS: usize = 2_000_000;
+/// Flows that have begun and not ended.
+pub const OPEN_FLOWS: usize = 1_000_000;
 /// Fields of one event, and items of one list in a field.
 pub const FIELDS: usize = 256;
 /// The text of one field. A longer text is truncated.

@@ -70,12 +70,16 @@ pub enum SliceKind {
     HardFault = 7,
     /// A graphics driver's fence, or a wait for one.
     Fence = 8,
+    /// A time in which a Windows thread did not look at its messages or take its input.
+    UiDelay = 9,
+    /// A time in which a runtime had stopped its program's threads.
+    Pause = 10,
 }
 
 impl SliceKind {
     /// Every kind, indexed by the number that cuts store for it. Those numbers never change.
     #[doc(hidden)]
-    pub const ALL: [SliceKind; 9] = [
+    pub const ALL: [SliceKind; 11] = [
         SliceKind::Marker,
         SliceKind::TrackEvent,
         SliceKind::Provider,
@@ -85,6 +89,8 @@ impl SliceKind {
         SliceKind::Frame,
         SliceKind::HardFault,
         SliceKind::Fence,
+        SliceKind::UiDelay,
+        SliceKind::Pause,
     ];
 
     /// Whether a program chose the slice's name. The kernel's slices use one name for all sorts of work.
@@ -105,8 +111,21 @@ impl SliceKind {
             SliceKind::Frame => "frame",
             SliceKind::HardFault => "hard_fault",
             SliceKind::Fence => "fence",
+            SliceKind::UiDelay => "ui_delay",
+            SliceKind::Pause => "pause",
         }
     }
+}
+
+/// One link of a *flow*, by which a program says that work in one slice led to work in another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flow {
+    /// From when the work left one thread until it arrived at the other.
+    pub span: Span,
+    pub from: Tid,
+    pub to: Tid,
+    /// The work arrives at the next slice to begin, and not at the one that the thread is in.
+    pub is_to_next_slice: bool,
 }
 
 /// The value of a counter.
@@ -339,6 +358,7 @@ pub enum ActivityEvent {
     Disk(DiskRequest),
     Call(BlockingCall),
     Usage(ThreadUsage),
+    Flow(Flow),
     Leftover(Time, Leftover),
 }
 
@@ -351,6 +371,7 @@ impl ActivityEvent {
             ActivityEvent::Disk(request) => Span::new(request.time, request.until),
             ActivityEvent::Call(call) => call.span,
             ActivityEvent::Usage(usage) => usage.span,
+            ActivityEvent::Flow(flow) => flow.span,
             &(ActivityEvent::Counter(CounterValue { time, .. }) | ActivityEvent::Leftover(time, _)) => {
                 Span::new(time, time)
             }
@@ -359,7 +380,7 @@ impl ActivityEvent {
 
     pub fn kind(&self) -> Kinds {
         match self {
-            ActivityEvent::Slice(_) | ActivityEvent::Leftover(..) => Kinds::SLICES,
+            ActivityEvent::Slice(_) | ActivityEvent::Flow(_) | ActivityEvent::Leftover(..) => Kinds::SLICES,
             ActivityEvent::Counter(_) => Kinds::COUNTERS,
             ActivityEvent::Interrupt(_) => Kinds::INTERRUPTS,
             ActivityEvent::Disk(_) => Kinds::DISK,

@@ -33,6 +33,7 @@ impl ActivityEvent {
             ActivityEvent::Interrupt(_)
             | ActivityEvent::Disk(_)
             | ActivityEvent::Usage(_)
+            | ActivityEvent::Flow(_)
             | ActivityEvent::Leftover(..) => {}
         }
         self

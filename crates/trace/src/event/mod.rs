@@ -21,6 +21,7 @@ mod masking;
 mod operating_system;
 mod plan;
 mod problem;
+pub mod slice_names;
 mod state;
 mod surroundings;
 mod time;
@@ -31,7 +32,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 pub use activity::{
-    ActivityEvent, CounterValue, DiskOperation, DiskRequest, Interrupt, InterruptKind, Leftover, Level,
+    ActivityEvent, CounterValue, DiskOperation, DiskRequest, Flow, Interrupt, InterruptKind, Leftover, Level,
     Slice, SliceKind,
 };
 pub use call::{BlockingCall, CallFacts, CallNumbers, ThreadUsage, Timeout, UsageCounts, WaitTarget};

@@ -5,7 +5,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `reader` | The interface that every format implements |
-//! | `etl`, `perf`, `perfetto`, `text`, `tracedat` | One format each |
+//! | `chrome`, `etl`, `perf`, `perfetto`, `text`, `tracedat` | One format each |
 //! | `linux` | What the Linux formats share |
 //! | `container`, `folder` | Traces that are compressed, archived or made of several files |
 //! | `merge` | Puts the records of decoded chunks in time order |
@@ -15,6 +15,7 @@
 //! A *mark* is a user's comment on an instant or a range. A *cut* is a time range of a trace, exported as a trace of
 //! its own. A *wrapping* is anything around a trace that must be taken off first, such as compression or an archive.
 
+mod chrome;
 pub mod container;
 pub mod etl;
 pub mod folder;
@@ -44,8 +45,8 @@ use reader::{Format, Opened};
 use saved_index::SavedIndex;
 
 /// Formats with a signature come first, since the others are recognised by guesswork.
-const FORMATS: [&Format; 5] =
-    [&perf::FORMAT, &tracedat::FORMAT, &etl::FORMAT, &perfetto::FORMAT, &text::FORMAT];
+const FORMATS: [&Format; 6] =
+    [&perf::FORMAT, &tracedat::FORMAT, &etl::FORMAT, &chrome::FORMAT, &perfetto::FORMAT, &text::FORMAT];
 
 pub fn by_id(id: &str) -> Option<&'static Format> {
     FORMATS.into_iter().find(|format| format.id == id)
@@ -89,7 +90,7 @@ fn recognise(head: &[u8]) -> Fallible<FileKind> {
             "runlane unpacks only gzip, zstd, xz, bzip2, zip and tar; unpack this archive and open the trace in it"
         }
         _ => {
-            "not a scheduler trace: runlane reads ETL, perf.data, trace.dat, ftrace text and Perfetto, plain, compressed or in an archive"
+            "not a scheduler trace: runlane reads ETL, perf.data, trace.dat, ftrace text, Perfetto and Chrome's JSON, plain, compressed or in an archive"
         }
     };
     Err(ErrorKind::Unreadable(reason.to_owned()))
@@ -126,7 +127,13 @@ fn open_within(
     saved: &mut SavedIndex,
     unpacker: &Unpacker,
 ) -> Fallible<OpenedTrace> {
-    let wrapping = match recognise(&source.bytes(0, HEAD_BYTES)?)? {
+    let mut kind = recognise(&source.bytes(0, HEAD_BYTES)?)?;
+    if matches!(kind, FileKind::Trace(format) if format.id == chrome::FORMAT.id)
+        && let Some(ftrace_text) = container::find_chrome_text(source, unpacker.monitor)?
+    {
+        kind = FileKind::Container(Container::Wrapping(ftrace_text));
+    }
+    let wrapping = match kind {
         FileKind::Trace(format) => {
             unpacker.monitor.begin("indexing", source.len());
             let opened = (format.open)(source, &parts, saved, unpacker.monitor)?;
@@ -138,7 +145,6 @@ fn open_within(
         FileKind::Container(Container::Archive(archive)) => {
             return open_best_entry(source, archive, depth, unpacker);
         }
-        FileKind::Container(Container::ChromeJson) => container::find_chrome_text(source, unpacker.monitor)?,
         FileKind::Container(Container::Wrapping(wrapping)) => wrapping,
     };
     let no_archive_entries = &[];

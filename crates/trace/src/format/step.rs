@@ -16,6 +16,11 @@ pub enum ActivityStep {
     Slice(SliceStep),
     /// Events were lost on the Perfetto track with this key, so its open slices may have ended unseen.
     TrackLoss(u64),
+    /// The flow with this id passes through the running thread.
+    Flow {
+        id: u64,
+        phase: FlowPhase,
+    },
     /// The running thread exits.
     ThreadEnd,
     /// A workqueue item begins. Only the address of its function is known.
@@ -164,6 +169,30 @@ pub enum SlicePhase {
     Instant,
     /// A whole slice, which began at this time and is recorded only as it ends.
     Since(Time),
+    /// A whole slice, which is recorded as it begins and ends at this time.
+    Until(Time),
+}
+
+/// Which point of a flow a step records. A *flow* is the way that one piece of work takes from slice to slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FlowPhase {
+    Start,
+    /// The flow arrives if it has begun, and goes on.
+    Step,
+    End,
+    /// The flow ends at the next slice to begin, and not at the one that the thread is in.
+    EndAtNextSlice,
+}
+
+impl FlowPhase {
+    pub fn of(arrives: bool, leaves: bool) -> Option<FlowPhase> {
+        match (arrives, leaves) {
+            (false, true) => Some(FlowPhase::Start),
+            (true, true) => Some(FlowPhase::Step),
+            (true, false) => Some(FlowPhase::End),
+            (false, false) => None,
+        }
+    }
 }
 
 /// Which track a slice goes on, and how it nests there.
@@ -200,6 +229,7 @@ impl ActivityStep {
         match self {
             ActivityStep::Slice(_)
             | ActivityStep::TrackLoss(_)
+            | ActivityStep::Flow { .. }
             | ActivityStep::ThreadEnd
             | ActivityStep::Work(_)
             | ActivityStep::BinderSend { .. }

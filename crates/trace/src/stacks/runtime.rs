@@ -36,6 +36,13 @@ const PREFIXES: [(Language, &str); 5] = [
 const LIBRARY_FOLDER: &str = "lib/";
 
 impl SourceOrigin {
+    /// The origin of the code in the .NET assembly with this name.
+    pub fn of_assembly(name: &str) -> SourceOrigin {
+        let is_library = ["System", "mscorlib"].contains(&name)
+            || ["System.", "Microsoft."].iter().any(|own| name.starts_with(own));
+        SourceOrigin { language: Language::DotNet, is_library }
+    }
+
     /// The path of the module that goes by `name`.
     pub fn module_path(self, name: &str) -> String {
         let prefix =

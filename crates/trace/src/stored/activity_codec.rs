@@ -11,7 +11,7 @@ use crate::base::bytes::text;
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{
-    ActivityEvent, BlockingCall, CallNumbers, CounterValue, DiskOperation, DiskRequest, Interrupt,
+    ActivityEvent, BlockingCall, CallNumbers, CounterValue, DiskOperation, DiskRequest, Flow, Interrupt,
     InterruptKind, Level, Pid, Slice, SliceKind, Span, ThreadUsage, Tid, Time, UsageCounts,
 };
 
@@ -22,6 +22,7 @@ const INTERRUPT: u32 = 3;
 const DISK: u32 = 4;
 const CALL: u32 = 5;
 const USAGE: u32 = 6;
+const FLOW: u32 = 7;
 
 // The field numbers within an item. Those from 7 on mean something else in each kind.
 const END_DELTA: u32 = 1;
@@ -64,6 +65,9 @@ const CALL_HOLDER_NAME: u32 = 12;
 
 /// The counts follow each other from this field on.
 const USAGE_FIRST_COUNT: u32 = 7;
+
+const FLOW_FROM_TID: u32 = 7;
+const FLOW_IS_TO_NEXT_SLICE: u32 = 8;
 
 /// One more than the highest field number of any item.
 const FIELD_SLOTS: usize = SLICE_ENDED_BY as usize + 1;
@@ -157,6 +161,13 @@ fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
                     message = message.number(field_number, count);
                 }
                 (USAGE, message)
+            }
+            ActivityEvent::Flow(flow) => {
+                let message = head
+                    .number(TID, flow.to.0.into())
+                    .number(FLOW_FROM_TID, flow.from.0.into())
+                    .number(FLOW_IS_TO_NEXT_SLICE, flow.is_to_next_slice.into());
+                (FLOW, message)
             }
             ActivityEvent::Leftover(..) => continue,
         };
@@ -289,6 +300,12 @@ fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
                 counts: UsageCounts::from_array(counts),
             })
         }
+        FLOW => ActivityEvent::Flow(Flow {
+            span: Span::new(time, until),
+            from: Tid(number32(FLOW_FROM_TID)?),
+            to: tid?,
+            is_to_next_slice: number(FLOW_IS_TO_NEXT_SLICE)? != 0,
+        }),
         _ => return None,
     })
 }

@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 
 use memchr::memmem;
 
-use crate::base::error::{ErrorKind, Fallible};
+use crate::base::error::Fallible;
 use crate::base::limits;
 use crate::base::monitor::Monitor;
 use crate::os::source::{Source, SourceReader, Window};
@@ -14,7 +14,7 @@ use crate::os::source::{Source, SourceReader, Window};
 const KEY: &[u8] = b"\"systemTraceEvents\"";
 
 /// Whether `head` starts a Chrome JSON trace, with or without ftrace text.
-pub fn recognise(head: &[u8]) -> bool {
+pub fn is_chrome_json(head: &[u8]) -> bool {
     let text = head.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(head).trim_ascii_start();
     let opens_json = match text {
         [b'{', rest @ ..] => rest.trim_ascii_start().starts_with(b"\""),
@@ -25,7 +25,7 @@ pub fn recognise(head: &[u8]) -> bool {
 }
 
 /// Returns the offset of the ftrace text, just after the string's opening quote.
-pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
+pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<Option<u64>> {
     const WINDOW_BYTES: usize = 1 << 20;
     /// Windows overlap by this much, so that the key and the whitespace after it lie whole in one of them.
     const OVERLAP_BYTES: usize = 256;
@@ -37,13 +37,11 @@ pub fn find_text(source: &Source, monitor: &Monitor) -> Fallible<u64> {
             let value = bytes[key_offset + KEY.len()..].trim_ascii_start().strip_prefix(b":");
             let text = value.and_then(|value| value.trim_ascii_start().strip_prefix(b"\""));
             if let Some(text) = text.filter(|text| !text.starts_with(b"\"")) {
-                return Ok(start + (bytes.len() - text.len()) as u64);
+                return Ok(Some(start + (bytes.len() - text.len()) as u64));
             }
         }
     }
-    let reason = "this is a Chrome JSON trace, which holds a program's own events but no ftrace text under \
-        systemTraceEvents; record with Perfetto, and add the ftrace events sched/sched_switch and sched/sched_waking";
-    Err(ErrorKind::Unreadable(reason.to_owned()))
+    Ok(None)
 }
 
 /// Reads the lines of the JSON string that holds the ftrace text.

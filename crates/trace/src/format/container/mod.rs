@@ -13,6 +13,7 @@ mod unpack;
 mod wrapping;
 
 pub use archive::{Archive, ArchiveEntry};
+pub use chrome::is_chrome_json;
 pub use codec::Codec;
 pub use unpack::Unpacker;
 pub use wrapping::{Container, HEAD_BYTES, Layer, Wrapping, find_chrome_text, recognise};

@@ -27,8 +27,6 @@ pub enum Container {
     Wrapping(Wrapping),
     /// An archive, any of whose entries may be a trace.
     Archive(Archive),
-    /// Chrome's JSON, which must still be searched for ftrace text with [`find_chrome_text`].
-    ChromeJson,
 }
 
 /// How one trace is stored within an outer file.
@@ -64,9 +62,6 @@ pub fn recognise(head: &[u8]) -> Option<Container> {
     if let Some(archive) = Archive::recognise(head) {
         return Some(Container::Archive(archive));
     }
-    if chrome::recognise(head) {
-        return Some(Container::ChromeJson);
-    }
     let wrapping = match (Codec::recognise(head), head) {
         (Some(codec), _) => Wrapping::Compressed(codec),
         (None, [0xFF, 0xFE, ..]) => Wrapping::Utf16 { big_endian: false },
@@ -80,10 +75,10 @@ pub fn recognise(head: &[u8]) -> Option<Container> {
     Some(Container::Wrapping(wrapping))
 }
 
-/// Finds the ftrace text in a Chrome JSON trace, and fails if there is none.
-pub fn find_chrome_text(source: &Source, monitor: &Monitor) -> Fallible<Wrapping> {
+/// Finds the ftrace text in a Chrome JSON trace, if it has any.
+pub fn find_chrome_text(source: &Source, monitor: &Monitor) -> Fallible<Option<Wrapping>> {
     monitor.begin("searching", source.len());
-    Ok(Wrapping::ChromeJson { text_offset: chrome::find_text(source, monitor)? })
+    Ok(chrome::find_text(source, monitor)?.map(|text_offset| Wrapping::ChromeJson { text_offset }))
 }
 
 impl Layer {

@@ -1,15 +1,15 @@
-//! Decodes an ETL's interrupts, disk requests, hard faults, power states, and providers' start and stop events into
+//! Decodes an ETL's interrupts, disk requests, hard faults, power states, and providers' events into
 //! the steps that tracks are made of.
 //!
 //! *Activity* is what a trace holds beside scheduling: slices (named pieces of work), counters, interrupts and disk
 //! requests. A *step* is one beginning, end or reading of these, and a *track* draws them along the time axis. A *hook*
-//! is the id of a kernel event's type. A *provider* is a source of Windows events, identified by a GUID. A provider's
-//! *activity id* is Windows' own term: it ties a start event to its stop.
+//! is the id of a kernel event's type. A *provider* is a source of Windows events, identified by a GUID.
 
 use super::descriptions::Descriptions;
 use super::file::Etl;
 use super::payload::{disk_file_key, hard_fault_file_key, hard_fault_tid};
-use super::providers::{ProviderEvent, START, STOP};
+use super::provider_slices;
+use super::providers::ProviderEvent;
 use super::record::{Class, EtlEvent, EventIter, Guid, hook};
 use crate::base::bytes::{u16_at, u32_at, u64_at};
 use crate::event::{DiskOperation, InterruptKind, SliceKind, Time};
@@ -17,11 +17,8 @@ use crate::format::linux::Task;
 use crate::format::listing::{as_arguments, fields_of};
 use crate::format::payloads::{Payload, Payloads};
 use crate::format::reader::{Decoded, Record};
-use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep, key_of};
+use crate::format::step::{ActivityStep, SlicePhase, SlicePlacement, SliceStep};
 
-/// 22fb2cd6-0e7b-422b-a0c7-2fad1fd0e716: the Kernel-Process provider. Its starts and stops are of other threads and
-/// processes than the one that writes them, so they make no slices.
-const KERNEL_PROCESS: Guid = *b"\xd6\x2c\xfb\x22\x7b\x0e\x2b\x42\xa0\xc7\x2f\xad\x1f\xd0\xe7\x16";
 /// 0f67e49f-fe51-4e9f-b490-6f2948cc6027: the Kernel-Processor-Power provider.
 pub const PROCESSOR_POWER: Guid = *b"\x9f\xe4\x67\x0f\x51\xfe\x9f\x4e\xb4\x90\x6f\x29\x48\xcc\x60\x27";
 
@@ -34,11 +31,6 @@ pub fn is_activity(hook: u16) -> bool {
     let is_disk = matches!(hook, hook::DISK_READ | hook::DISK_WRITE | hook::DISK_FLUSH | hook::HARD_FAULT);
     let is_interrupt = matches!(hook, hook::MESSAGE_ISR | hook::THREADED_DPC..=hook::TIMER_DPC);
     is_disk || is_interrupt || matches!(hook, hook::IDLE_ENTER | hook::IDLE_EXIT)
-}
-
-/// Whether `event` begins or ends a slice.
-pub fn is_slice_boundary(event: &ProviderEvent) -> bool {
-    matches!(event.opcode, START | STOP) && event.provider != KERNEL_PROCESS
 }
 
 /// The tid at `offset` in a disk event's payload. Events before version 3 do not have one.
@@ -60,7 +52,7 @@ impl ActivityDecoder<'_> {
             let step = match event.class {
                 Class::Kernel(hook) => self.kernel_step(&event, hook, ticks, &mut out.payloads),
                 Class::Provider(_) => ProviderEvent::of(&event)
-                    .and_then(|provider_event| self.provider_step(&provider_event, &mut out.payloads))
+                    .and_then(|provider_event| self.provider_step(&provider_event, ticks, &mut out.payloads))
                     .map(|step| (None, step)),
                 Class::Other => None,
             };
@@ -176,7 +168,12 @@ impl ActivityDecoder<'_> {
     }
 
     /// A change of a CPU's frequency, or the beginning or end of a slice.
-    fn provider_step(&self, event: &ProviderEvent, payloads: &mut Payloads) -> Option<ActivityStep> {
+    fn provider_step(
+        &self,
+        event: &ProviderEvent,
+        ticks: u64,
+        payloads: &mut Payloads,
+    ) -> Option<ActivityStep> {
         if event.provider == PROCESSOR_POWER && FREQUENCY_EVENT_IDS.contains(&event.id) {
             let megahertz = u32_at(event.payload, 4)?;
             let processor_group = u16_at(event.payload, 8)?;
@@ -187,22 +184,7 @@ impl ActivityDecoder<'_> {
             }
             return Some(ActivityStep::Frequency { cpu: cpu.into(), kilohertz: 1000 * u64::from(megahertz) });
         }
-        if !is_slice_boundary(event) {
-            return None;
-        }
-        let schema = self.descriptions.providers.schema(event);
-        let phase = if event.opcode == START { SlicePhase::Begin } else { SlicePhase::End };
-        Some(ActivityStep::Slice(SliceStep {
-            // A slice with an activity id can end on another thread.
-            place: if event.activity == Guid::default() {
-                SlicePlacement::Thread
-            } else {
-                SlicePlacement::Overlapping
-            },
-            pid: event.pid as i32,
-            key: key_of((event.provider, &schema.task, event.activity)),
-            arguments: payloads.add(as_arguments(schema.fields_of(event)).as_bytes()),
-            ..SliceStep::on_thread(phase, SliceKind::Provider, payloads.add(schema.task.as_bytes()))
-        }))
+        provider_slices::step(&self.descriptions.providers, event, self.time(ticks), payloads)
+            .map(ActivityStep::Slice)
     }
 }

@@ -11,7 +11,7 @@ use super::providers::ProviderEvent;
 use super::record::{
     CUT_BLOCK, Class, EVENT_DESCRIPTIONS, EtlEvent, EventIter, IMAGE_ID, UNDO_BLOCK, guid_text, hook,
 };
-use super::{activity, kernel_events, marks};
+use super::{kernel_events, marks};
 use crate::base::bytes::u32_at;
 use crate::format::listing::{Fields, ListedEvent, ShownIn, Visit, bytes_value, fields_of};
 
@@ -96,7 +96,7 @@ impl BufferLister<'_> {
             ),
             Class::Provider(_) if let Some(provider_event) = ProviderEvent::of(event) => {
                 let schema = descriptions.providers.schema(&provider_event);
-                let shown = if activity::is_slice_boundary(&provider_event) {
+                let shown = if super::provider_slices::makes_slice(&schema, &provider_event) {
                     ShownIn::Slices
                 } else {
                     ShownIn::OnlyListed

@@ -37,6 +37,7 @@ mod marks;
 mod masking;
 mod packer;
 mod payload;
+mod provider_slices;
 mod providers;
 mod record;
 mod scan;

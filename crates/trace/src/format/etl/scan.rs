@@ -20,7 +20,7 @@ use super::contents::BufferContents;
 use super::decode::kinds_of;
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
-use super::providers::{ProviderEvent, START, STOP};
+use super::providers::ProviderEvent;
 use super::record::{
     CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, EtlEvent, EventIter, Guid, IMAGE_ID,
     UNDO_BLOCK, hook,
@@ -190,8 +190,8 @@ impl BufferScanner<'_> {
         let opcode = ProviderEvent::opcode_of(event);
         scan.contents.has_stack_definitions |= matches!(provider, IMAGE_ID | DOTNET | DOTNET_RUNDOWN);
         scan.contents.has_descriptions |= provider == EVENT_DESCRIPTIONS || opcode == Some(MANIFEST_OPCODE);
-        scan.contents.has_activity |=
-            provider == activity::PROCESSOR_POWER || matches!(opcode, Some(START | STOP));
+        scan.contents.has_activity |= provider == activity::PROCESSOR_POWER
+            || opcode.is_some_and(|opcode| super::provider_slices::may_make_slice(provider, opcode));
         if provider == CUT_BLOCK {
             scan.cut_block.extend(event.payload);
         } else if !may_last(event) {

@@ -340,6 +340,10 @@ pub mod legacy {
     pub const DURATION_MICROS: u32 = 3;
     /// The three fields in which an asynchronous slice can have its id.
     pub const IDS: [u32; 3] = [6, 10, 11];
+    pub const FLOW_ID: u32 = 8;
+    pub const BINDS_TO_ENCLOSING: u32 = 12;
+    /// Bit 0 is set if a flow arrives, and bit 1 if it leaves.
+    pub const FLOW_DIRECTION: u32 = 13;
 
     // Within `ThreadDescriptor`.
     pub const REFERENCE_MICROS: u32 = 6;
@@ -364,6 +368,14 @@ pub mod track_event {
     pub const REAL_VALUE: u32 = 44;
     pub const EXTRA_REAL_TRACKS: u32 = 45;
     pub const EXTRA_REAL_VALUES: u32 = 46;
+    /// Each pair has a field of varints and its successor, a field of 64-bit numbers.
+    pub const FLOW_IDS: [u32; 2] = [36, 47];
+    pub const ENDING_FLOW_IDS: [u32; 2] = [42, 48];
+    /// What became of one of Chrome's frames. Later releases of Chrome use the second field.
+    pub const FRAME_REPORTERS: [u32; 2] = [32, 1075];
+    // Within a frame reporter.
+    pub const FRAME_STATE: u32 = 1;
+    pub const AFFECTS_SMOOTHNESS: u32 = 5;
     // The values of `TYPE`.
     pub const BEGIN: u64 = 1;
     pub const END: u64 = 2;

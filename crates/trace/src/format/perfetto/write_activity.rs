@@ -55,7 +55,7 @@ struct ActivityWriter<'a> {
     last_uuid: u64,
 }
 
-/// Writes all activity but threads' usage, and the CPUs' frequencies and idle states. The converter writes the latter as
+/// Writes all activity but flows, threads' usage, and the CPUs' frequencies and idle states. The converter writes the latter as
 /// kernel events.
 pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::Result<()> {
     let reach = plan.reach();
@@ -136,7 +136,10 @@ pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::
                 counters.entry((owner(value.tid, value.pid), &value.name)).or_default().push(value);
                 continue;
             }
-            ActivityEvent::Counter(_) | ActivityEvent::Usage(_) | ActivityEvent::Leftover(..) => continue,
+            ActivityEvent::Counter(_)
+            | ActivityEvent::Usage(_)
+            | ActivityEvent::Flow(_)
+            | ActivityEvent::Leftover(..) => continue,
         };
         tracks.entry(track).or_default().push(drawn);
     }

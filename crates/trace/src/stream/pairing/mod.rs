@@ -1,7 +1,8 @@
 //! Pairs *steps*, the beginnings, ends and readings that a trace records, into whole slices, counter values, interrupts,
 //! disk requests and calls. Steps arrive in time order, and each item is emitted as it ends.
 //!
-//! This file hands each step to `slices`, `binder`, `interrupts`, `disk` or `calls`, which hold what is still open.
+//! This file hands each step to `slices`, `whole`, `flows`, `binder`, `interrupts`, `disk` or `calls`, which hold what is
+//! still open.
 //!
 //! These items are the trace's *activity*. To *give up* an open item is to emit it without an end, because its end will
 //! never be known. A *leftover* reports a step that could not be made part of any item.
@@ -9,8 +10,10 @@
 mod binder;
 mod calls;
 mod disk;
+mod flows;
 mod interrupts;
 mod slices;
+mod whole;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -34,6 +37,8 @@ pub struct Pairer<'a> {
     /// The time of the latest step or loss.
     now: Time,
     slices: OpenSlices,
+    whole: whole::WholeSlices,
+    flows: flows::OpenFlows,
     binder: binder::Binder,
     interrupts: interrupts::OpenInterrupts,
     disk: disk::PendingRequests,
@@ -70,6 +75,8 @@ impl<'a> Pairer<'a> {
             reader,
             now: Time::MIN,
             slices: OpenSlices::default(),
+            whole: whole::WholeSlices::default(),
+            flows: flows::OpenFlows::default(),
             binder: binder::Binder::default(),
             interrupts: interrupts::OpenInterrupts::default(),
             disk: disk::PendingRequests::default(),
@@ -88,6 +95,9 @@ impl<'a> Pairer<'a> {
             self.loss_ends.pop();
             self.slices.give_up_at_loss(end.max(self.now), out);
             self.calls = calls::OpenCalls::default();
+        }
+        if !self.whole.is_empty() {
+            self.whole.advance_to(record.time, &mut self.slices, out);
         }
         let linux = match &record.body {
             Body::Linux(linux) => linux,
@@ -201,6 +211,7 @@ impl<'a> Pairer<'a> {
                 out.emit_activity(ActivityEvent::Usage(ThreadUsage { span, tid, counts }));
             }
             ActivityStep::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
+            ActivityStep::Flow { id, phase } => self.flows.point(id, phase, tid, time, out),
             ActivityStep::ThreadEnd => self.slices.give_up_thread(running, time, out),
             ActivityStep::BinderSend { id, code, is_reply, is_one_way } => {
                 let sent = binder::SentTransaction { time, tid: running, code, is_reply, is_one_way };
@@ -312,6 +323,7 @@ impl<'a> Pairer<'a> {
             SlicePhase::Begin => self.slices.begin(track, edge, out),
             SlicePhase::End => self.slices.end(&track, edge, out),
             SlicePhase::Instant => self.slices.emit_whole(track, edge, time, out),
+            SlicePhase::Until(end) => self.whole.add(track, edge, end),
             SlicePhase::Since(start) => {
                 self.slices.emit_whole(track, SliceEdge { time: start.min(time), ..edge }, time, out)
             }
@@ -367,6 +379,7 @@ impl<'a> Pairer<'a> {
 
     /// Emits all that is still open, without an end. `end` is the end of the recording.
     pub fn finish(&mut self, end: Time, out: &mut impl Emit) {
+        self.whole.finish(&mut self.slices, out);
         self.slices.give_up_all(end.max(self.now), out);
         self.disk.give_up(end.max(self.now), out);
         self.calls.end_all(end.max(self.now), out);

@@ -182,6 +182,10 @@ impl OpenSlices {
             }
             track.give_up(&track_key, time, |open| open.begin.kind == begin.kind, out);
         }
+        // A thread that is about to stop its runtime may find that another has done so, and ask again.
+        if begin.kind == SliceKind::Pause && !track.open.is_empty() {
+            return;
+        }
         if let Some(last) = track.open.last_mut()
             && begin.restates(&last.begin)
         {

@@ -12,11 +12,16 @@ use crate::event::Time;
 use crate::format::etl::payload::{ImageEvent, is_kernel_address, utf16_text};
 use crate::format::etl::providers::ProviderEvent;
 use crate::format::etl::record::{EtlEvent, hook, image_id};
-use crate::stacks::{Collector, Mapping, Module, ModuleKind, PdbId, PeStamp, Symbol};
+use crate::stacks::{
+    Collector, Mapping, Module, ModuleKind, PdbId, PeStamp, SourceOrigin, Symbol, base_name,
+};
 
 // The ids of the .NET runtime's events for a method's code. Its rundown provider uses them for DCStart and DCEnd.
 const METHOD_LOAD: u16 = 143;
 const METHOD_UNLOAD: u16 = 144;
+// The ids of its events for the file of an assembly.
+const MODULE_LOAD: u16 = 152;
+const MODULE_RUNDOWNS: [u16; 2] = [153, 154];
 
 /// A pid, and the address in that process at which an image or a method starts.
 type LoadAddress = (u32, u64);
@@ -32,8 +37,14 @@ enum LoadAction {
 #[derive(Clone)]
 pub enum LoadedCode {
     Image(Module),
-    /// A .NET method, with its name.
-    Method(String),
+    /// A .NET method.
+    Method {
+        name: String,
+        /// The runtime's id for the file of the method's assembly.
+        module_id: u64,
+        /// That file's name without its extension, once all events are in.
+        assembly: Option<String>,
+    },
 }
 
 /// A load, unload or rundown of an image or a method.
@@ -54,6 +65,8 @@ pub struct CodeHistory {
     stamps: FxHashMap<LoadAddress, Vec<(Time, PeStamp)>>,
     /// The PDB files of the images at each address, also from identity events.
     pdbs: FxHashMap<LoadAddress, Vec<(Time, PdbId)>>,
+    /// The names of .NET assemblies, by pid and by the runtime's id for their files.
+    assemblies: FxHashMap<(u32, u64), String>,
 }
 
 /// The value whose time is closest to `time`.
@@ -114,9 +127,18 @@ impl CodeHistory {
         Some(())
     }
 
-    /// Adds a .NET method's load, unload or rundown. `is_rundown` says whether `event` is from the rundown provider.
+    /// Adds a .NET method's load, unload or rundown, or an assembly's name. `is_rundown` says whether
+    /// `event` is from the rundown provider.
     pub fn add_method(&mut self, event: &EtlEvent, is_rundown: bool, time: Time) -> Option<()> {
         let ProviderEvent { pid, id, payload, .. } = ProviderEvent::of(event)?;
+        let names_an_assembly = if is_rundown { MODULE_RUNDOWNS.contains(&id) } else { id == MODULE_LOAD };
+        if names_an_assembly {
+            let path = utf16_text(payload.get(24..)?)?;
+            let file = base_name(&path);
+            let name = file.strip_suffix(".dll").or(file.strip_suffix(".exe")).unwrap_or(file);
+            self.assemblies.insert((pid, u64_at(payload, 0)?), name.to_owned());
+            return Some(());
+        }
         let action = match id {
             METHOD_LOAD | METHOD_UNLOAD if is_rundown => LoadAction::Rundown,
             METHOD_LOAD => LoadAction::Load,
@@ -135,7 +157,7 @@ impl CodeHistory {
             pid,
             addresses: start..start.saturating_add(size.into()),
             action,
-            code: LoadedCode::Method(name),
+            code: LoadedCode::Method { name, module_id: u64_at(payload, 8)?, assembly: None },
         });
         Some(())
     }
@@ -153,6 +175,9 @@ impl CodeHistory {
                 module.stamp = nearest_in_time(self.stamps.get(&load_address), change.time).or(module.stamp);
                 module.pdb = nearest_in_time(self.pdbs.get(&load_address), change.time);
             }
+            if let LoadedCode::Method { module_id, assembly, .. } = &mut change.code {
+                *assembly = self.assemblies.get(&(change.pid, *module_id)).cloned();
+            }
             let is_first_at_address = seen.insert(load_address);
             if is_first_at_address && change.action != LoadAction::Load {
                 loaded_at_start.push(CodeChange {
@@ -168,7 +193,7 @@ impl CodeHistory {
         // A later mapping hides an earlier one. Of two that overlap, the one that was seen first was there at the
         // start, so it is mapped last. Methods can lie within images, so they are mapped after all images.
         loaded_at_start.reverse();
-        loaded_at_start.sort_by_key(|change| matches!(change.code, LoadedCode::Method(_)));
+        loaded_at_start.sort_by_key(|change| matches!(change.code, LoadedCode::Method { .. }));
         loaded_at_start.into_iter().chain(later).collect()
     }
 }
@@ -188,11 +213,15 @@ impl CodeChange {
                 let offset = 0;
                 Mapping::new(out.stacks.table.add_module(module.clone()), addresses.start, offset)
             }
-            LoadedCode::Method(name) => {
+            LoadedCode::Method { name, assembly, .. } => {
                 // A precompiled method lies within an image. Any other was compiled just in time.
                 let host = out.space(pid).mapping_at(addresses.start).cloned();
                 let host = host.unwrap_or_else(|| {
-                    Mapping::by_address(out.stacks.table.add_module(Module::jit(self.pid)))
+                    let mut module = Module::jit(self.pid);
+                    if let Some(assembly) = assembly {
+                        module.path = SourceOrigin::of_assembly(assembly).module_path(assembly);
+                    }
+                    Mapping::by_address(out.stacks.table.add_module(module))
                 });
                 Mapping { name: Some(Symbol::alone(name)), ..host }
             }

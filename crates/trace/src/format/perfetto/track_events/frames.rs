@@ -1,15 +1,18 @@
-//! Turns Android's frame timeline into slices: when each frame was expected to be drawn, and when it was.
+//! Turns Android's frame timeline into slices: when each frame was expected to be drawn, and when it was. Also reads
+//! what became of Chrome's frames.
 //!
 //! A *slice* is a named span on a track. A frame's *cookie* pairs its beginning with its end, and its *token* is the
 //! number that names the slice. *Jank* is Android's word for a frame that was not smooth.
 
 use rustc_hash::FxHashMap;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::resolved::{ResolvedEvent, ResolvedKind};
 use crate::base::wire::{self, fields};
 use crate::event::Time;
+use crate::event::slice_names::{ACTUAL_FRAMES, APP_MISSED, COMPOSITOR_CPU, COMPOSITOR_GPU, EXPECTED_FRAMES};
 use crate::format::listing::{as_arguments, fields_of, text_value};
+use crate::format::perfetto::schema::track_event;
 
 // The fields of `FrameTimelineEvent`, of which each event has one.
 const EXPECTED_DISPLAY_FRAME: u32 = 1;
@@ -29,14 +32,27 @@ const JANKS: [&str; 11] = [
     "compositor scheduling",
     "prediction error",
     "display",
-    "compositor CPU",
-    "compositor GPU",
-    "app missed its deadline",
+    COMPOSITOR_CPU,
+    COMPOSITOR_GPU,
+    APP_MISSED,
     "buffer stuffing",
     "unknown",
     "compositor stuffing",
     "dropped",
 ];
+
+/// The argument that says what became of a frame, if the track event has that. It is as in Chrome's JSON traces.
+pub fn of_chrome(event: &[u8]) -> Option<(String, Value)> {
+    const STATES: [&str; 4] =
+        ["STATE_NO_UPDATE_DESIRED", "STATE_PRESENTED_ALL", "STATE_PRESENTED_PARTIAL", "STATE_DROPPED"];
+    let reporter = fields(event).find(|field| track_event::FRAME_REPORTERS.contains(&field.number))?.bytes;
+    let state = STATES.get(wire::number(reporter, track_event::FRAME_STATE)? as usize)?;
+    let affects_smoothness = wire::number(reporter, track_event::AFFECTS_SMOOTHNESS).map(|flag| flag != 0);
+    Some((
+        "chrome_frame_reporter".to_owned(),
+        json!({"state": state, "affects_smoothness": affects_smoothness}),
+    ))
+}
 
 /// The pid and track name of each frame that has begun, by the cookie that its end will give.
 #[derive(Default)]
@@ -50,12 +66,12 @@ impl OpenFrames {
         let cookie = number(COOKIE)?;
         // The field numbers of the pid, the layer, the presentation and the jank, with 0 for a field that it lacks.
         let (track, [pid, layer, present, jank]) = match frame.number {
-            EXPECTED_DISPLAY_FRAME => ("Expected Timeline", [3, 0, 0, 0]),
-            ACTUAL_DISPLAY_FRAME => ("Actual Timeline", [3, 0, 4, 7]),
-            EXPECTED_SURFACE_FRAME => ("Expected Timeline", [4, 5, 0, 0]),
-            ACTUAL_SURFACE_FRAME => ("Actual Timeline", [4, 5, 6, 9]),
+            EXPECTED_DISPLAY_FRAME => (EXPECTED_FRAMES, [3, 0, 0, 0]),
+            ACTUAL_DISPLAY_FRAME => (ACTUAL_FRAMES, [3, 0, 4, 7]),
+            EXPECTED_SURFACE_FRAME => (EXPECTED_FRAMES, [4, 5, 0, 0]),
+            ACTUAL_SURFACE_FRAME => (ACTUAL_FRAMES, [4, 5, 6, 9]),
             END => {
-                let (pid, track) = self.0.remove(&cookie).unwrap_or((None, "Actual Timeline"));
+                let (pid, track) = self.0.remove(&cookie).unwrap_or((None, ACTUAL_FRAMES));
                 add(&ResolvedEvent {
                     time,
                     kind: ResolvedKind::End,

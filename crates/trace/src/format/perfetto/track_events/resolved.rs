@@ -6,6 +6,7 @@
 
 use crate::base::wire::{self, Field, Message};
 use crate::event::{Level, Time};
+use crate::format::step::FlowPhase;
 
 #[derive(Clone, Copy, Default)]
 pub enum ResolvedKind {
@@ -17,6 +18,7 @@ pub enum ResolvedKind {
         cpu: u32,
         kilohertz: u64,
     },
+    Flow(u64, FlowPhase),
     /// Packets that may have held events of the track were dropped.
     Loss,
     /// A CPU sample, which is here only to be listed.
@@ -56,7 +58,8 @@ impl<'a> ResolvedEvent<'a> {
             ResolvedKind::Frequency { cpu, kilohertz } => (5, kilohertz, cpu.into()),
             ResolvedKind::Loss => (6, 0, 0),
             ResolvedKind::Sample => (7, 0, 0),
-            ResolvedKind::Other => (8, 0, 0),
+            ResolvedKind::Flow(id, phase) => (8, id, phase as u64),
+            ResolvedKind::Other => (9, 0, 0),
         };
         let id = |id: Option<i32>| id.map(|id| u64::from(id as u32));
         Message::default()
@@ -101,6 +104,10 @@ impl<'a> ResolvedEvent<'a> {
             5 => ResolvedKind::Frequency { cpu: second?.value as u32, kilohertz: first?.value },
             6 => ResolvedKind::Loss,
             7 => ResolvedKind::Sample,
+            8 => {
+                let phases = [FlowPhase::Start, FlowPhase::Step, FlowPhase::End, FlowPhase::EndAtNextSlice];
+                ResolvedKind::Flow(first?.value, *phases.get(second?.value as usize)?)
+            }
             _ => ResolvedKind::Other,
         };
         Some(ResolvedEvent {

@@ -73,7 +73,8 @@ impl TrackEvents {
                 },
                 ResolvedKind::Frequency { cpu, kilohertz } => ActivityStep::Frequency { cpu, kilohertz },
                 ResolvedKind::Loss => ActivityStep::TrackLoss(resolved.track),
-                ResolvedKind::Sample | ResolvedKind::Other => continue,
+                ResolvedKind::Flow(id, phase) if info.tid.is_some() => ActivityStep::Flow { id, phase },
+                ResolvedKind::Flow(..) | ResolvedKind::Sample | ResolvedKind::Other => continue,
             };
             Record::push_step(&mut out.records, resolved.time, NO_CPU, Task { tid, tgid: pid }, step);
         }
@@ -95,7 +96,7 @@ impl TrackEvents {
                 }
                 ResolvedKind::Sample => ("perf_sample", ShownIn::Stacks, None),
                 ResolvedKind::Other => (resolved.name, ShownIn::OnlyListed, None),
-                ResolvedKind::Loss => continue,
+                ResolvedKind::Loss | ResolvedKind::Flow(..) => continue,
             };
             let all_fields = || {
                 let mut values: Fields = serde_json::from_str(resolved.arguments).unwrap_or_default();

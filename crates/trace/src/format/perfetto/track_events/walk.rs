@@ -6,11 +6,11 @@
 
 use rustc_hash::FxHashMap;
 
-use super::annotations;
-use super::frames::OpenFrames;
+use super::frames::{self, OpenFrames};
 use super::resolved::{ResolvedEvent, ResolvedKind};
 use super::store::TrackEvents;
 use super::tracks::TrackTable;
+use super::{annotations, flows};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::base::monitor::Monitor;
@@ -223,7 +223,9 @@ impl Resolver<'_> {
             .or_else(|| Some(sequence.name(interned::EVENT_NAMES, number(track_event::NAME_ID)?)?.into()))
             .unwrap_or_default();
         let depth = 0;
-        let arguments = as_arguments(annotations::all_in(event, track_event::ANNOTATION, sequence, depth));
+        let mut arguments = annotations::all_in(event, track_event::ANNOTATION, sequence, depth);
+        arguments.extend(frames::of_chrome(event));
+        let arguments = as_arguments(arguments);
         let categories = categories(event, sequence);
         let mut resolved = ResolvedEvent {
             time,
@@ -246,6 +248,16 @@ impl Resolver<'_> {
             _ => None,
         };
         self.buffer.add(&resolved);
+        for (id, phase) in flows::points_in(event, &name) {
+            let kind = ResolvedKind::Flow(id, phase);
+            self.buffer.add(&ResolvedEvent {
+                time,
+                kind,
+                track,
+                is_implied: true,
+                ..ResolvedEvent::default()
+            });
+        }
         if let Some(nanos) = length {
             self.buffer.add(&ResolvedEvent {
                 time: time + nanos,
