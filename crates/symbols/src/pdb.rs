@@ -87,6 +87,22 @@ pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, MissingSymbol
     Ok(PdbId { path: text(named.path()), guid: named.guid(), age: named.age() })
 }
 
+/// An ETL gives a path within its volume, or after the volume's device, with no drive letter. On Windows, returns that
+/// path on each drive. A file is taken only if it is the recorded build, so trying the wrong drive does no harm.
+fn on_each_drive(path: &str) -> Vec<PathBuf> {
+    if !cfg!(windows) || !path.starts_with('\\') || path.starts_with(r"\\") {
+        return Vec::new();
+    }
+    let within_volume = match path.split(['\\', '/']).skip(1).collect::<Vec<&str>>()[..] {
+        ["Device", volume, ref rest @ ..] if volume.starts_with("HarddiskVolume") => rest.join(r"\"),
+        ["Device", ..] => return Vec::new(),
+        ["??", drive, ref rest @ ..] if drive.ends_with(':') => rest.join(r"\"),
+        ["SystemRoot", ref rest @ ..] => format!(r"Windows\{}", rest.join(r"\")),
+        ref all => all.join(r"\"),
+    };
+    ('C'..='Z').map(|drive| PathBuf::from(format!(r"{drive}:\{within_volume}"))).collect()
+}
+
 impl Symbolizer {
     /// The paths at which the recorded file `path` may be: in a symbol store, in a store with two levels, in runlane's
     /// cache under the name `cached_as`, in a copy of the recorded machine's folders, or at `path` itself.
@@ -111,7 +127,7 @@ impl Symbolizer {
         let in_folders = self
             .all_folders()
             .flat_map(|folder| relative_paths.iter().filter_map(|relative| in_any_case(folder, relative)));
-        in_folders.chain(as_local(path)).collect()
+        in_folders.chain(as_local(path)).chain(on_each_drive(path)).collect()
     }
 
     /// Identifies the module's PDB. An ETL trace that was never merged lacks that id, so it is read from the binary.

@@ -11,7 +11,9 @@ use runlane_trace::event::{
 };
 use rustc_hash::FxHashMap;
 
-use super::{Activity, Call, CallSighting, Counter, Holder, NameId, Request, SliceTrack, Source};
+use super::{
+    Activity, Call, CallSighting, Counter, FlowLink, Frames, Holder, NameId, Request, SliceTrack, Source,
+};
 use crate::timeline::{TidIndex, Timeline};
 
 pub struct ActivityBuilder<'a> {
@@ -25,6 +27,8 @@ pub struct ActivityBuilder<'a> {
     counters: FxHashMap<(Holder, NameId), usize>,
     /// The index of each source in the activity's list of interrupt sources.
     sources: FxHashMap<Source, u16>,
+    /// The indices of the flows that arrive at the next slice of their thread, which is known only at the end.
+    flows_to_next_slices: Vec<usize>,
 }
 
 impl<'a> ActivityBuilder<'a> {
@@ -36,6 +40,8 @@ impl<'a> ActivityBuilder<'a> {
             interrupts: Default::default(),
             disks: Default::default(),
             calls: Default::default(),
+            flows: Vec::new(),
+            frames: Default::default(),
             leftovers: Default::default(),
             extent: None,
             threads: TidIndex::new(timeline),
@@ -50,6 +56,7 @@ impl<'a> ActivityBuilder<'a> {
             tracks: Default::default(),
             counters: Default::default(),
             sources: Default::default(),
+            flows_to_next_slices: Vec::new(),
         }
     }
 
@@ -60,7 +67,7 @@ impl<'a> ActivityBuilder<'a> {
             ActivityEvent::Counter(value) => self.add_counter_value(value),
             ActivityEvent::Interrupt(interrupt) => self.add_interrupt(interrupt),
             ActivityEvent::Disk(request) => self.add_request(request),
-            // Calls and usage have no lanes, so they do not widen the extent.
+            // Calls, usage and flows have no lanes, so they do not widen the extent.
             ActivityEvent::Call(call) => {
                 if self.add_call(call).is_none() {
                     self.leave_out(Leftover::BeyondLimit, 1);
@@ -70,6 +77,18 @@ impl<'a> ActivityBuilder<'a> {
             ActivityEvent::Usage(usage) => {
                 if let Some(thread) = self.activity.threads.at(usage.tid, usage.span.to) {
                     self.activity.calls.add_usage(thread, usage.span, usage.counts);
+                }
+                return;
+            }
+            ActivityEvent::Flow(flow) => {
+                let Activity { threads, flows, .. } = &mut self.activity;
+                if let (Some(from), Some(to)) =
+                    (threads.at(flow.from, flow.span.from), threads.at(flow.to, flow.span.to))
+                {
+                    if flow.is_to_next_slice {
+                        self.flows_to_next_slices.push(flows.len());
+                    }
+                    flows.push(FlowLink { from, to, span: flow.span });
                 }
                 return;
             }
@@ -254,6 +273,13 @@ impl<'a> ActivityBuilder<'a> {
         disks.seal();
         names.seal();
         self.activity.calls.seal();
+        for index in self.flows_to_next_slices {
+            let FlowLink { to, span, .. } = self.activity.flows[index];
+            self.activity.flows[index].span.to =
+                self.activity.next_slice_start(to, span.to).unwrap_or(span.to);
+        }
+        self.activity.flows.sort_by_key(|link| (link.to, link.span.to));
+        self.activity.frames = Frames::find(self.timeline, &self.activity);
         self.activity
     }
 }

@@ -4,11 +4,13 @@
 //! The activity is built whole by `builder`, after the timeline, and never changes. It reads no file. `slices`,
 //! `interrupts` and `disk` each store one kind of item, in rows within which no two overlap. So a row's starts and ends
 //! are both sorted, and finding what lies under a screen cell is a binary search. `calls` has what threads
-//! blocked in, and `names` stores each name once.
+//! blocked in, `flows` links slices, `frames` finds the frames among them, and `names` stores each name once.
 
 mod builder;
 mod calls;
 mod disk;
+mod flows;
+mod frames;
 mod interrupts;
 mod names;
 mod slices;
@@ -21,6 +23,8 @@ use serde::{Deserialize, Serialize};
 pub use builder::ActivityBuilder;
 pub use calls::{Call, CallId, CallSighting, Calls, borrowing_reach};
 pub use disk::{Device, Disks, Request};
+pub use flows::FlowLink;
+pub use frames::{Frame, Frames};
 pub use interrupts::{CpuInterrupts, Interrupts, Source};
 pub use names::{NameId, Names};
 pub use slices::{SliceId, SliceLabel, SliceRow, SliceTrack, StoredSlice};
@@ -29,7 +33,7 @@ pub use crate::store::column::Fixed;
 pub use crate::store::levels::{Bounds, Levels};
 pub use crate::store::spans::Spans;
 use crate::timeline::TidIndex;
-use runlane_trace::event::{Leftover, Pid, Problems, Span, ThreadIndex, Tid, Time};
+use runlane_trace::event::{Leftover, Pid, Problems, SliceKind, Span, ThreadIndex, Tid, Time};
 
 /// The owner of a track or a counter. `tid`, `pid` and `cpu` are the trace's own ids. `thread` and `process` are
 /// indices into the timeline, where that knows the owner.
@@ -58,6 +62,9 @@ pub struct Activity {
     pub interrupts: Interrupts,
     pub disks: Disks,
     pub calls: Calls,
+    /// Sorted by the thread that they arrive at, and then by when they do.
+    flows: Vec<FlowLink>,
+    pub frames: Frames,
     /// How many events were left out, for each reason.
     pub leftovers: BTreeMap<Leftover, u64>,
     /// The span from the earliest item to the latest, or `None` if there are no items.
@@ -93,6 +100,41 @@ impl Activity {
         let indices = spans.touching(span);
         let slices = indices.clone().zip(spans.iter(indices));
         slices.map(move |(index, (span, label))| (SliceId { track, row, at: index as u32 }, span, label))
+    }
+
+    /// The slices of one track, row by row.
+    pub fn slices_of(&self, track: u32) -> impl Iterator<Item = StoredSlice<'_>> {
+        let rows = 0..self.tracks[track as usize].rows.len() as u32;
+        rows.flat_map(move |row| self.slices_in(track, row, Span::ALL)).map(|(id, ..)| self.slice(id))
+    }
+
+    /// The slices of a kind that has a track of its own beside a thread's main one.
+    pub fn slices_beside(
+        &self,
+        thread: ThreadIndex,
+        kind: SliceKind,
+    ) -> impl Iterator<Item = StoredSlice<'_>> {
+        let is_of_kind =
+            move |&track: &u32| self.slices_of(track).next().is_some_and(|first| first.label.kind == kind);
+        self.tracks_of(thread).filter(is_of_kind).flat_map(|track| self.slices_of(track))
+    }
+
+    /// The slices whose names `is_wanted` accepts, in the order of their starts, and the outer of two first.
+    pub fn slices_named(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<StoredSlice<'_>> {
+        let wanted: Vec<bool> =
+            (0..self.names.count() as u32).map(|id| is_wanted(self.names.get(NameId(id)))).collect();
+        let mut slices = Vec::new();
+        if !wanted.contains(&true) {
+            return slices;
+        }
+        for (track, stored) in (0..).zip(&self.tracks) {
+            for (row, stored) in (0..).zip(&stored.rows) {
+                let found = (0..).zip(stored.spans.labels()).filter(|(_, label)| wanted[label.name.at()]);
+                slices.extend(found.map(|(at, _)| self.slice(SliceId { track, row, at })));
+            }
+        }
+        slices.sort_by_key(|slice| (slice.span.from, slice.id));
+        slices
     }
 
     /// The indices of a thread's tracks: its unnamed one first, then any named ones.

@@ -13,7 +13,7 @@ use crate::store::spans::Spans;
 const NO_TID: u32 = u32::MAX;
 
 /// Where a slice is stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SliceId {
     pub track: u32,
     pub row: u32,

@@ -45,6 +45,8 @@ pub struct SpanColumn {
 pub enum BoxLabel<'a> {
     /// Boxes with similar names get the same colour.
     Named { name: &'a str, is_ended: bool },
+    /// A slice of the frame timeline, whose name is only a number, or any slice that stands for a missed frame.
+    Frame { name: &'a str, is_missed: bool },
     /// The colour follows the operation.
     Request { request: &'a Request, file: Option<&'a str> },
 }

@@ -3,7 +3,7 @@
 //!
 //! The *activity* is what a trace holds beside scheduling: slices, counters, interrupts and disk requests.
 
-use runlane_trace::event::{Span, Time};
+use runlane_trace::event::{SliceKind, Span, Time};
 
 use super::{
     BoxLabel, Columns, Item, LaneAddress, Owner, Placement, Seek, Track, TrackClass, TrackContext, TrackId,
@@ -86,8 +86,29 @@ impl Track for SlicesTrack {
         let row = row_of(activity, lane);
         let label_of = move |index: usize| {
             let label = row.label(index);
-            BoxLabel::Named { name: activity.names.get(label.name), is_ended: label.is_ended }
+            let name = activity.names.get(label.name);
+            let is_missed = activity
+                .frames
+                .missed_by(SliceId { track: lane.instance, row: lane.row, at: index as u32 })
+                .is_some();
+            if is_missed || label.kind == SliceKind::Frame && label.is_ended {
+                BoxLabel::Frame { name, is_missed }
+            } else {
+                BoxLabel::Named { name, is_ended: label.is_ended }
+            }
         };
-        Columns::Boxes(span_row::columns(row, edges), Box::new(label_of))
+        let mut columns = span_row::columns(row, edges);
+        // A missed frame shows however many other slices share its column.
+        let has_missed = activity.frames.missed_in(lane.instance, lane.row, 0).next().is_some();
+        for (column, cell) in columns.iter_mut().zip(edges.windows(2)) {
+            let Some(last) = column.last.filter(|_| has_missed) else { continue };
+            let first = row.touching(Span::new(cell[0] + 1, cell[1])).start;
+            let missed =
+                activity.frames.missed_in(lane.instance, lane.row, first as u32).next().map(|at| at as usize);
+            if let Some(missed) = missed.filter(|&missed| missed <= last && column.dominant.is_none()) {
+                column.last = Some(missed);
+            }
+        }
+        Columns::Boxes(columns, Box::new(label_of))
     }
 }
