@@ -65,7 +65,7 @@ impl Account {
         for (whole, parts) in &routed {
             let first = walker.steps.len();
             for part in parts {
-                walker.walk(part.thread, part.span, part.is_inferred);
+                walker.walk(*part);
             }
             if walker.has_given_up() {
                 let affordable_nanos = walker.steps.iter().map(|step| step.span.nanos()).capped_sum();
@@ -115,7 +115,7 @@ impl Account {
                 walker.steps.clear();
                 let first = parts.partition_point(|part| part.span.to <= window.from);
                 for part in parts[first..].iter().take_while(|part| part.span.from < window.to) {
-                    walker.walk(part.thread, part.span.clipped_to(window), part.is_inferred);
+                    walker.walk(ChainPart { span: part.span.clipped_to(window), ..*part });
                 }
                 account.add(Walk { member, nanos: whole_nanos / window_count }, &walker.steps);
             }

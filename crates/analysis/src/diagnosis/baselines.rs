@@ -13,7 +13,7 @@ use super::candidate::Candidate;
 use super::groups::{Doing, Group, GroupKey};
 use super::hot_code::HotSpot;
 use super::running::total;
-use super::subjects::{Baseline, Subject, SubjectKind};
+use super::subjects::{Baseline, Following, Subject, SubjectKind};
 use crate::LoadedTrace;
 use crate::blind_spots::merged;
 use crate::labels::{Cause, Object, ObjectKind};
@@ -35,6 +35,7 @@ impl Accounted {
         let mut candidates = match self.subject.baseline {
             Baseline::Zero => self.largest_parts(loaded),
             Baseline::Work => self.losses(loaded),
+            Baseline::Deadline => self.missed_deadlines(loaded),
             Baseline::Typical { .. } => {
                 let mut candidates = self.steady_losses(loaded);
                 let mut excesses = self.excesses(loaded);
@@ -53,6 +54,7 @@ impl Accounted {
     /// Whether the trace says anything of a group's time. With slices alone, it says at least which slice that was in.
     fn is_telling(&self, loaded: &LoadedTrace, key: GroupKey) -> bool {
         key.doing != Doing::Unknown
+            || self.subject.is_on_screen()
             || self.subject.kind == SubjectKind::Slices && !loaded.timeline.shows_scheduling()
     }
 
@@ -142,6 +144,35 @@ impl Accounted {
         losses.collect()
     }
 
+    /// For frames: each missed one is put down to the group that has most of its time. It costs that group's time, up to
+    /// how late the frame was.
+    fn missed_deadlines(&self, loaded: &LoadedTrace) -> Vec<Candidate> {
+        // For each walk, the time and the index of its largest group.
+        let mut largest = vec![(0_u64, 0); self.account.walks.len()];
+        for (index, group) in self.groups.iter().enumerate() {
+            for shares in group.shares.chunk_by(|one, next| one.walk == next.walk) {
+                let so_far = &mut largest[shares[0].walk as usize];
+                *so_far = (shares.iter().map(|share| share.nanos).capped_sum(), index).max(*so_far);
+            }
+        }
+        let mut costs = vec![0_u64; self.groups.len()];
+        for (walk, &(nanos, index)) in self.account.walks.iter().zip(&largest) {
+            let Following::Frame(frame) = walk.member.following else { continue };
+            let frame = &loaded.activity.frames.list[frame as usize];
+            if frame.is_missed {
+                // A frame that began late or was dropped may be shorter than its deadline.
+                let late = frame.span.nanos().checked_sub(frame.deadline_nanos).unwrap_or(frame.span.nanos());
+                costs[index] = costs[index].saturating_add(nanos.min((late as f64 * walk.members()) as u64));
+            }
+        }
+        let with_costs = self.groups.iter().zip(costs).enumerate().filter(|&(_, (_, cost))| cost > 0);
+        let candidate = |(index, (group, cost)): (usize, (&Group, u64))| {
+            let counted = in_walks(group, |walk, _| largest[walk].1 == index);
+            Candidate::new(loaded, &self.subject, &self.account, counted, cost, None)
+        };
+        with_costs.map(candidate).collect()
+    }
+
     /// In a family: what the ordinary members lose over a third of their time to, unless that is work. Its baseline is zero.
     fn steady_losses(&self, loaded: &LoadedTrace) -> Vec<Candidate> {
         let is_loss = |group: &&Group| {
@@ -199,6 +230,12 @@ impl Accounted {
                 _ if is_steady && median >= POLICY.brief_wait / 2 => 2 * POLICY.min_cost,
                 _ => u64::MAX,
             };
+            // Without states, nothing tells a short slice that was held up from one that had more to do.
+            let is_noticeable =
+                |share: &Share| walks[share.walk as usize].member.span.nanos() >= POLICY.noticeable;
+            if group.key.doing == Doing::Unknown && !counted.shares.iter().any(is_noticeable) {
+                continue;
+            }
             if cost >= min_cost {
                 let outliers = Outliers { family_count: self.subject.count(), median, longest: 0 };
                 candidates.push(Candidate::new(

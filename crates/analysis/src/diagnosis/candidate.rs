@@ -57,7 +57,7 @@ impl Candidate {
         let loser = heaviest_thread(&|share| share.step.loser());
         // A command is all of its threads, and an asynchronous slice has none, so their victim is where the time went.
         let victim_of = |share: &Share| match walk_of(share).member.following {
-            Following::Path => walk_of(share).member.thread,
+            Following::Path | Following::Frame(_) | Following::Pause => walk_of(share).member.thread,
             _ if group.key.cause == Cause::ProcessStarts => {
                 share.step.label.holder().unwrap_or(share.step.thread)
             }
@@ -76,11 +76,12 @@ impl Candidate {
         let (thread, worst) = if is_by_member {
             (worst_member.thread, worst_member.span)
         } else {
-            let victim = heaviest_thread(&victim_of);
+            let victim =
+                if subject.occasion.is_some() { worst_member.thread } else { heaviest_thread(&victim_of) };
             let own = shares.iter().filter(|share| victim_of(share) == victim);
             (
                 victim,
-                if account.is_sampled {
+                if account.is_sampled || subject.occasion.is_some() {
                     worst_member.span
                 } else {
                     densest(own.map(|share| share.step.span))
@@ -139,16 +140,18 @@ impl Candidate {
                 ..outliers
             }),
             subject_kind: subject.kind,
+            occasion: subject.occasion.clone(),
             slice_name: subject.slice_name,
             subject_nanos: subject.nanos(),
             other_victims: match convoy {
                 Some(members) => members.iter().copied().filter(|&member| member != thread).collect(),
-                None if subject.kind == SubjectKind::Command => Vec::new(),
+                None if subject.kind == SubjectKind::Command || subject.occasion.is_some() => Vec::new(),
                 None => victims.into_iter().collect(),
             },
             busy_meanwhile: None,
             is_convoy: convoy.is_some(),
             inner_slice: None,
+            small_core: None,
             steps: Vec::new(),
             stacks: Vec::new(),
         };

@@ -11,11 +11,13 @@ use super::account::{Account, scaled};
 use super::baselines::Accounted;
 use super::candidate::Candidate;
 use super::groups::{Doing, groups};
-use super::path::Walker;
-use super::subjects::{self, Baseline, Members, Subject, SubjectKind, is_our_recorder};
+use super::path::{ChainPart, Walker};
+use super::subjects::{
+    self, Baseline, Following, Members, Occasion, Subject, SubjectKind, is_our_recorder, is_profiler,
+};
 use super::{
-    BreakdownRow, Build, ByCause, Cause, Finding, Question, Route, Standstill, Topic, breakdown, ranking,
-    replay,
+    BreakdownRow, Build, ByCause, Cause, Finding, Question, Route, Standstill, Topic, breakdown,
+    inner_slices, ranking, replay,
 };
 use crate::LoadedTrace;
 use crate::policy::POLICY;
@@ -40,6 +42,7 @@ pub struct AccountedSubject {
     /// The thread of its longest member.
     pub thread: ThreadIndex,
     pub slice_name: Option<NameId>,
+    pub occasion: Option<Occasion>,
     /// The number of its members.
     pub count: u64,
     pub nanos: u64,
@@ -47,6 +50,8 @@ pub struct AccountedSubject {
     pub longest: Span,
     /// Largest first. The rows add up to `nanos`.
     pub rows: Vec<BreakdownRow>,
+    /// For a start or for frames: the time by innermost slice, the largest first. `None` stands for no slice.
+    pub slices: Vec<(Option<NameId>, u64)>,
 }
 
 impl AccountedSubject {
@@ -154,7 +159,9 @@ pub fn explain(loaded: &LoadedTrace, question: &Question) -> Explanation {
         }
     }
     let is_asked_for = accounted.first().is_some_and(|first| first.subject.is_asked_for);
+    let is_on_screen = shown.first().is_some_and(|&chief| accounted[chief].subject.is_on_screen());
     if !is_asked_for
+        && !is_on_screen
         && let Some(wait) = longest_unsure_wait.filter(|wait| wait.span.nanos() >= POLICY.min_cost)
     {
         explanation.limits.push(Limit::UnsureWaits(wait.thread, wait.span));
@@ -189,6 +196,9 @@ fn threads_of(loaded: &LoadedTrace, topic: &Topic, span: Span) -> Vec<ThreadInde
                 recorders.filter_map(|thread| timeline.thread(thread).process).collect();
             let is_ours = |&thread: &ThreadIndex| {
                 is_our_recorder(timeline, thread)
+                    || filter.is_empty()
+                        && timeline.coverage.filter.is_none()
+                        && is_profiler(timeline, thread)
                     || timeline.thread(thread).process.is_some_and(|process| recorders.contains(&process))
             };
             filter
@@ -227,7 +237,7 @@ fn choose_subjects(
 fn keep_promising(subjects: &mut Vec<Subject>) {
     let max_nanos = subjects.iter().map(Subject::nanos).max().unwrap_or(0);
     let min_nanos = POLICY.noticeable.min(max_nanos).max(1);
-    subjects.retain(|subject| subject.is_asked_for || subject.nanos() >= min_nanos);
+    subjects.retain(|subject| subject.is_asked_for || subject.is_on_screen() || subject.nanos() >= min_nanos);
 }
 
 /// Accounts for each subject. They share `max_steps` by their lengths, after half for one that the user named.
@@ -236,7 +246,12 @@ fn account_for_all(loaded: &LoadedTrace, subjects: Vec<Subject>, max_steps: usiz
     let even_steps = max_steps / subjects.len().max(1);
     let account = |subject: &Subject, (): &mut ()| {
         let by_length = scaled(max_steps as u64, subject.nanos(), all_nanos) as usize;
-        let steps = if subject.is_asked_for { max_steps / 2 } else { by_length.midpoint(even_steps) / 2 };
+        let steps = match subject {
+            _ if subject.is_asked_for => max_steps / 2,
+            // These come first in the answer, and are short beside a whole machine's other subjects.
+            _ if subject.is_on_screen() => max_steps / MAX_SUBJECTS,
+            _ => by_length.midpoint(even_steps) / 2,
+        };
         account_for(loaded, subject.clone(), steps.max(MIN_STEPS))
     };
     parallel::in_order(&subjects, account, |all| all.take_while(|_| !loaded.monitor.is_stopped()).collect())
@@ -278,14 +293,17 @@ fn rank_all(loaded: &LoadedTrace, question: &Question, accounted: &mut [Accounte
         ranking::rank(loaded, accounted, candidates)
     };
     let ranked = rank(accounted);
-    if !ranked.is_empty() || loaded.timeline.shows_scheduling() {
+    if !ranked.is_empty()
+        || loaded.timeline.shows_scheduling()
+        || accounted.iter().any(|own| own.subject.is_on_screen())
+    {
         return ranked;
     }
     // Slices alone cannot show a stall, so the answer is where the time of the longest family went.
     if let Some(longest) = accounted.iter_mut().min_by_key(|own| Reverse(own.subject.nanos())) {
-        longest.subject.baseline = Baseline::Zero;
-        longest.slow_account = Account::default();
-        longest.slow_groups.clear();
+        let members = longest.subject.all_members();
+        let whole = Subject { members, baseline: Baseline::Zero, ..longest.subject.clone() };
+        *longest = account_for(loaded, whole, SAMPLED_STEPS);
     }
     rank(accounted)
 }
@@ -335,7 +353,8 @@ fn shown_subjects(accounted: &[Accounted], ranked: &[Candidate]) -> Vec<usize> {
         }
     }
     if shown.is_empty() {
-        shown.extend((0..accounted.len()).min_by_key(|&index| Reverse(accounted[index].subject.nanos())));
+        let rank = |subject: &Subject| Reverse((subject.is_on_screen(), subject.nanos()));
+        shown.extend((0..accounted.len()).min_by_key(|&index| rank(&accounted[index].subject)));
     }
     shown
 }
@@ -352,6 +371,12 @@ fn summarized(loaded: &LoadedTrace, accounted: &Accounted) -> Option<AccountedSu
         nanos: subject.nanos(),
         longest: longest.span,
         rows,
+        occasion: subject.occasion.clone(),
+        slices: if matches!(subject.kind, SubjectKind::Start | SubjectKind::Frames) {
+            inner_slices::by_innermost(loaded, &accounted.account.shares)
+        } else {
+            Vec::new()
+        },
     })
 }
 
@@ -359,7 +384,12 @@ impl Candidate {
     /// Adds the finding's code and its worst path, which are worked out only for the findings that are reported.
     pub(super) fn into_finding(self, loaded: &LoadedTrace) -> Finding {
         let mut walker = Walker::new(loaded, &[], MAX_DRAWN_STEPS);
-        walker.walk(self.finding.thread, self.finding.worst, false);
+        let worst =
+            self.walks.iter().map(|walk| walk.member).find(|member| member.span == self.finding.worst);
+        match worst.filter(|worst| matches!(worst.following, Following::Frame(_) | Following::Pause)) {
+            Some(worst) => worst.parts(loaded).into_iter().for_each(|part| walker.walk(part)),
+            None => walker.walk(ChainPart::new(self.finding.thread, self.finding.worst)),
+        }
         let waits = self.group.shares.iter().filter_map(|share| share.step.wait);
         let longest =
             waits.filter(|wait| wait.thread == self.finding.loser).max_by_key(|wait| wait.span.nanos());
@@ -370,6 +400,7 @@ impl Candidate {
             cycle,
             object_names: self.group.object_names(),
             inner_slice: self.inner_slice(loaded),
+            small_core: self.small_core(loaded),
             steps: walker.steps,
             ..self.finding
         }

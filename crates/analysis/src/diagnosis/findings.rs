@@ -4,10 +4,10 @@ use runlane_model::activity::NameId;
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 
-use super::{FindingStack, KernelCounts, Route, Step, SubjectKind};
+use super::{FindingStack, InnerSlice, KernelCounts, Occasion, Route, Step, SubjectKind};
 use crate::LoadedTrace;
 use crate::graph::ThreadWait;
-use crate::labels::{Cause, Object, ObjectKind};
+use crate::labels::{Cause, Object, ObjectKind, SmallCore};
 use crate::policy::POLICY;
 
 /// How a finding's occurrences compare with the other members of their family.
@@ -59,6 +59,7 @@ pub struct Finding {
     /// Set if the occurrences are the slow ones of a family.
     pub outliers: Option<Outliers>,
     pub subject_kind: SubjectKind,
+    pub occasion: Option<Occasion>,
     /// The name of the subject's slices, if it has any.
     pub slice_name: Option<NameId>,
     /// The time of the whole subject.
@@ -69,8 +70,9 @@ pub struct Finding {
     pub busy_meanwhile: Option<ThreadIndex>,
     /// Whether the lock is one at which many threads queue.
     pub is_convoy: bool,
-    /// The innermost slice that most of the time went in.
-    pub inner_slice: Option<NameId>,
+    pub inner_slice: Option<InnerSlice>,
+    /// Set if most of the time was running on such a core.
+    pub small_core: Option<SmallCore>,
     /// The path of the worst occurrence.
     pub steps: Vec<Step>,
     pub stacks: Vec<FindingStack>,

@@ -3,11 +3,12 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{State, WaitTarget};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::account::{Account, Share};
 use super::path::Step;
@@ -28,12 +29,18 @@ pub enum Doing {
 impl Doing {
     pub fn of(step: &Step) -> Doing {
         match step.state {
-            _ if step.wait.is_some() => Doing::Waiting,
+            _ if step.wait.is_some() || matches!(step.label.cause, Cause::Lock | Cause::Gpu) => {
+                Doing::Waiting
+            }
             State::Running { .. } => Doing::Running,
             State::Ready { .. } => Doing::Ready,
             State::Waiting(_) => Doing::Waiting,
-            // A sample shows running where the switches do not.
-            State::Unknown if step.label.cause == Cause::Compute => Doing::Running,
+            // A sample or a slice shows running where the switches do not.
+            State::Unknown
+                if matches!(step.label.cause, Cause::Compute | Cause::Gc | Cause::ClassLoading) =>
+            {
+                Doing::Running
+            }
             State::Unknown => Doing::Unknown,
         }
     }
@@ -85,6 +92,13 @@ impl GroupKey {
             | None => {}
             // Any other object is known only by an address or a number, which may be another each time.
             Some(_) => key.object_name = None,
+        }
+        // A slice of contention has another name for each owner, and is told apart only by the method that waits.
+        if cause == Cause::Lock
+            && let Some(monitor) = loaded.monitor_contention(key.object_name)
+        {
+            let site = FxBuildHasher.hash_one(monitor.waiters_method);
+            return GroupKey { object_name: None, holder_pool: None, site, ..key };
         }
         match cause {
             Cause::ProcessStarts => GroupKey { doing: Doing::Running, loser_pool: None, site: 0, ..key },

@@ -6,7 +6,7 @@
 //! 3. `groups` sums the steps by cause and object, and `breakdown` also by function. `running` tells the kernel's time
 //!    from the program's.
 //! 4. `baselines` picks the groups that are well above what is expected, and `candidate` describes each as one of the
-//!    `findings`. `hot_code` and `stacks` find its code.
+//!    `findings`. `hot_code` and `stacks` find its code, and `inner_slices` its slice.
 //! 5. `ranking` merges the findings that tell of one trouble, and orders the rest.
 //! 6. `replay` works out what each would gain.
 //!
@@ -24,6 +24,7 @@ mod findings;
 mod goroutines;
 mod groups;
 mod hot_code;
+mod inner_slices;
 mod path;
 mod question;
 mod ranking;
@@ -39,6 +40,7 @@ pub use build::{Build, Command};
 pub use explanation::{AccountedSubject, Explanation, Limit, explain};
 pub use findings::{Finding, Outliers};
 pub use hot_code::HotSpot;
+pub use inner_slices::InnerSlice;
 pub use path::Step;
 pub use question::{Question, Topic, slices_named};
 pub(crate) use ranking::is_same_trouble;
@@ -47,6 +49,6 @@ pub use route::{Leg, Route};
 pub use running::KernelCounts;
 pub use stacks::{FindingStack, Role};
 pub use standstill::Standstill;
-pub use subjects::{SubjectKind, WorkItem};
+pub use subjects::{Occasion, SubjectKind, WorkItem, is_profiler};
 
-pub use crate::labels::{Cause, Label, Object, ObjectKind};
+pub use crate::labels::{Cause, Label, MonitorContention, Object, ObjectKind, SmallCore};

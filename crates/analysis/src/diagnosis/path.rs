@@ -1,6 +1,6 @@
 //! The critical path: a thread's own time, and for each of its waits the path of whoever ended that wait.
 
-use runlane_trace::event::{Interval, Span, State, ThreadIndex, WaitReason, WaitTarget};
+use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, WaitTarget};
 use runlane_trace::stacks::{StackId, StackRole, Unit};
 
 use super::goroutines::Holdup;
@@ -56,6 +56,7 @@ struct Enclosing {
 struct Approach {
     hops: usize,
     is_inferred: bool,
+    follows_flows: bool,
     enclosing: Option<Enclosing>,
     blocked_loop: Option<ThreadIndex>,
 }
@@ -90,9 +91,13 @@ impl<'a> Walker<'a> {
         self.steps.len() > self.max_steps || self.loaded.monitor.is_stopped()
     }
 
-    /// Adds steps that cover `span` in order, with no gap or overlap, unless the walker gives up.
-    pub fn walk(&mut self, thread: ThreadIndex, span: Span, is_inferred: bool) {
-        self.cover(thread, span, Approach { is_inferred, ..Approach::default() });
+    /// Adds steps that cover the part's span in order, with no gap or overlap, unless the walker gives up.
+    pub fn walk(&mut self, ChainPart { thread, span, is_inferred, label, follows_flows }: ChainPart) {
+        let approach = Approach { is_inferred, follows_flows, ..Approach::default() };
+        match label {
+            Some(label) => self.push(thread, span, State::Unknown, label, None, approach),
+            None => self.cover(thread, span, approach),
+        }
     }
 
     fn cover(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
@@ -129,20 +134,53 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// Where a trace does not show a thread's state, each sample still shows that it ran for the sample's weight.
+    /// Where a trace does not show a thread's state, its flows still show whose work it was waiting for between two of its
+    /// slices.
     fn cover_unknown(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
+        let activity = self.loaded.activity;
+        let mut from = span.from;
+        for flow in activity.flows_to(thread, Span::new(span.from, Time::MAX)) {
+            let Some(gap) = activity.gap_before_work(thread, flow.span.to) else { continue };
+            if gap.from >= span.to
+                || !approach.follows_flows
+                || approach.hops >= MAX_HOPS
+                || self.has_given_up()
+            {
+                break;
+            }
+            let waited = Span::new(gap.from, gap.to.min(flow.span.from)).clipped_to(Span::new(from, span.to));
+            if waited.nanos() > 0 && flow.from != thread && !self.waiters.contains(&flow.from) {
+                self.cover_by_samples(thread, Span::new(from, waited.from), approach);
+                self.waiters.push(thread);
+                self.cover(
+                    flow.from,
+                    waited,
+                    approach.through(Link { thread: flow.from, proof: Proof::Flow }),
+                );
+                self.waiters.pop();
+                from = waited.to;
+            }
+            if gap.to >= span.to || flow.span.to >= span.to {
+                break;
+            }
+        }
+        self.cover_by_samples(thread, Span::new(from, span.to), approach);
+    }
+
+    /// Each sample shows that a thread in an unknown state ran for the sample's weight.
+    fn cover_by_samples(&mut self, thread: ThreadIndex, span: Span, approach: Approach) {
         let mut from = span.from;
         if let Some(code) = self.loaded.code.filter(|code| code.stacks.sampling.unit != Unit::Events) {
             for sample in code.occurrences(self.loaded.timeline, StackRole::Sample, thread, span) {
                 // The step takes in the sample's own instant, so that the sample is found in it again.
                 let to = span.clamp(sample.time + 1);
                 let start = to.shifted(-(sample.weight.min(to - from) as i64));
-                self.push(thread, Span::new(from, start), State::Unknown, Label::UNKNOWN, None, approach);
-                self.push(thread, Span::new(start, to), State::Unknown, Label::COMPUTE, None, approach);
+                self.push_own(thread, Span::new(from, start), State::Unknown, Label::UNKNOWN, approach);
+                self.push_own(thread, Span::new(start, to), State::Unknown, Label::COMPUTE, approach);
                 from = to;
             }
         }
-        self.push(thread, Span::new(from, span.to), State::Unknown, Label::UNKNOWN, None, approach);
+        self.push_own(thread, Span::new(from, span.to), State::Unknown, Label::UNKNOWN, approach);
     }
 
     fn cover_interval(&mut self, thread: ThreadIndex, interval: Interval, part: Span, approach: Approach) {
@@ -152,7 +190,7 @@ impl<'a> Walker<'a> {
             State::Unknown => self.cover_unknown(thread, part, approach),
             State::Running { cpu, .. } if approach.hops == 0 || self.own.binary_search(&thread).is_ok() => {
                 labels::of_run(loaded, cpu, part, &mut |span, label| {
-                    self.push(thread, span, state, label, None, approach)
+                    self.push_own(thread, span, state, label, approach)
                 });
             }
             State::Running { .. } => {
@@ -269,6 +307,19 @@ impl<'a> Walker<'a> {
         self.waiters.pop();
     }
 
+    /// Adds the steps of a thread's own running, or of its time in an unknown state. Its slices may say more of that.
+    fn push_own(&mut self, thread: ThreadIndex, span: Span, state: State, label: Label, approach: Approach) {
+        let mut from = span.from;
+        if label.cause != Cause::Interrupts {
+            for (part, of_slice) in self.loaded.labelled_by_slices(thread, span) {
+                self.push(thread, Span::new(from, part.from), state, label, None, approach);
+                self.push(thread, part, state, of_slice, None, approach);
+                from = part.to;
+            }
+        }
+        self.push(thread, Span::new(from, span.to), state, label, None, approach);
+    }
+
     /// Adds a step. `label` is the interval's own, which an enclosing wait or a short-lived process may replace.
     fn push(
         &mut self,
@@ -309,6 +360,16 @@ pub struct ChainPart {
     pub thread: ThreadIndex,
     pub span: Span,
     pub is_inferred: bool,
+    /// Set if the part's cause is known, whatever the thread did meanwhile.
+    pub label: Option<Label>,
+    /// Whether time between two of the thread's slices is followed to the source of the flow that ends it.
+    pub follows_flows: bool,
+}
+
+impl ChainPart {
+    pub fn new(thread: ThreadIndex, span: Span) -> ChainPart {
+        ChainPart { thread, span, is_inferred: false, label: None, follows_flows: true }
+    }
 }
 
 impl LoadedTrace<'_> {
@@ -317,7 +378,7 @@ impl LoadedTrace<'_> {
         let mut walker = Walker::new(self, &[], usize::MAX);
         if self.timeline.lives_in(thread, span) {
             let life = self.timeline.history(thread).life().clipped_to(span).clipped_to(self.timeline.span);
-            walker.walk(thread, life, false);
+            walker.walk(ChainPart::new(thread, life));
         }
         walker.steps
     }
@@ -331,7 +392,7 @@ impl LoadedTrace<'_> {
         const MAX_WAITS: usize = 20_000;
         let timeline = self.timeline;
         let mut parts = Vec::new();
-        let mut part = ChainPart { thread, span, is_inferred: false };
+        let mut part = ChainPart::new(thread, span);
         let mut waits_left = MAX_WAITS;
         while waits_left > 0 && !self.monitor.is_stopped() {
             let earlier = timeline.history(part.thread).intervals_back_from(part.span.to.shifted(-1));
@@ -363,9 +424,8 @@ impl LoadedTrace<'_> {
             let time = time.min(timeline.history(link.thread).life().to).max(span.from);
             parts.push(ChainPart { span: Span::new(time, part.span.to), ..part });
             part = ChainPart {
-                thread: link.thread,
-                span: Span::new(span.from, time),
                 is_inferred: link.is_inferred(),
+                ..ChainPart::new(link.thread, Span::new(span.from, time))
             };
         }
         parts.push(part);

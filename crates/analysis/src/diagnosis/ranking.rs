@@ -1,6 +1,7 @@
 //! The one ranking: merges the candidates that tell of one trouble, and puts the rest in order of their *weight*.
 //!
-//! A candidate weighs the wall time that it took. Time that nobody is known to have waited for weighs less.
+//! A candidate weighs the wall time that it took. Time that nobody is known to have waited for weighs less, and
+//! time in which a user was looking at the screen weighs more.
 
 use std::cmp::Reverse;
 
@@ -24,6 +25,8 @@ const MAX_CANDIDATES: usize = 2000;
 enum Standing {
     /// It is part of what the user named or recorded.
     Asked,
+    /// A user was looking at the screen: a frame was missed, an app started or a window froze.
+    OnScreen,
     /// A slice, a work item or a thread was held up.
     Stall,
     /// It is work that nobody is known to wait for, or it lies beside what the user asked about.
@@ -53,6 +56,7 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
         .map(|(accounted, own)| match &accounted.subject {
             subject if subject.is_asked_for && is_repetitive(accounted, own) => Standing::Routine,
             subject if subject.is_asked_for => Standing::Asked,
+            subject if subject.is_on_screen() => Standing::OnScreen,
             subject if matches!(subject.kind, SubjectKind::Running | SubjectKind::Command) => Standing::Aside,
             _ => Standing::Stall,
         })
@@ -67,13 +71,18 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
         if standing == Standing::Stall && (has_asked || is_self_inflicted(loaded, &candidate.finding)) {
             standing = Standing::Aside;
         }
-        let divisor = match standing {
-            Standing::Asked | Standing::Stall => 1,
-            Standing::Aside => POLICY.major_divisor,
-            Standing::Routine => POLICY.minor_divisor,
-        };
+        if standing == Standing::OnScreen && has_asked {
+            standing = Standing::Aside;
+        }
         let is_by_member = !matches!(subjects[candidate.subject].subject.baseline, Baseline::Zero);
-        Ranked { weight: wall_nanos(&candidate, is_by_member) / divisor, standing, candidate }
+        let nanos = wall_nanos(&candidate, is_by_member);
+        let weight = match standing {
+            Standing::OnScreen => nanos.saturating_mul(POLICY.minor_divisor),
+            Standing::Asked | Standing::Stall => nanos,
+            Standing::Aside => nanos / POLICY.major_divisor,
+            Standing::Routine => nanos / POLICY.minor_divisor,
+        };
+        Ranked { weight, standing, candidate }
     };
     // A command's running either is on its path, and found there, or does not make it slow.
     let is_told_by_command = |candidate: &Candidate| {
@@ -81,8 +90,18 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
             && candidate.finding.subject_kind == SubjectKind::Running
             && subjects[0].subject.own_threads.binary_search(&candidate.finding.loser).is_ok()
     };
-    let mut all: Vec<Ranked> =
-        candidates.into_iter().flatten().filter(|own| !is_told_by_command(own)).map(weighed).collect();
+    // A device with a screen has hundreds of threads that wait for a timer or for something unknown. Where that holds
+    // up the screen, it is found there.
+    let has_a_screen = standings.contains(&Standing::OnScreen);
+    let is_background_wait = |candidate: &Candidate| {
+        has_a_screen
+            && standings[candidate.subject] == Standing::Stall
+            && matches!(candidate.finding.cause, Cause::Sleep | Cause::Unknown)
+    };
+    let telling =
+        candidates.into_iter().flatten().filter(|own| !is_told_by_command(own) && !is_background_wait(own));
+    let mut all: Vec<Ranked> = telling.map(weighed).collect();
+    lead_with_the_worst_program(&mut all);
     all.sort_by_key(|ranked| Reverse(ranked.weight));
     all.truncate(MAX_CANDIDATES);
     all.sort_by_key(|ranked| precedence(loaded, ranked));
@@ -106,6 +125,18 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
     };
     kept.retain(|ranked| ranked.weight >= min_weight && is_news(ranked));
     kept.into_iter().map(|ranked| ranked.candidate).collect()
+}
+
+/// The first finding about a program's frames tells of all that it missed, so it weighs as much as all their causes.
+fn lead_with_the_worst_program(all: &mut [Ranked]) {
+    for own in all.chunk_by_mut(|one, next| one.candidate.subject == next.candidate.subject) {
+        let weight = own.iter().map(|ranked| ranked.weight).capped_sum();
+        let of_frames =
+            own.iter_mut().filter(|ranked| ranked.candidate.finding.subject_kind == SubjectKind::Frames);
+        if let Some(heaviest) = of_frames.max_by_key(|ranked| ranked.weight) {
+            heaviest.weight = weight;
+        }
+    }
 }
 
 /// Two threads that share the GIL each wait for it as long as they run, so chance would decide which of the two comes
@@ -217,6 +248,10 @@ impl Ranked {
         // One subject's findings are different time, and each part of its running needs a fix of its own.
         if own.subject == its.subject {
             return is_same && (!own.group.is_work() || own.finding.cause == Cause::Gc);
+        }
+        // Each program's frames and each start are told of, even if one thing held up several.
+        if other.standing == Standing::OnScreen && own.finding.thread != its.finding.thread {
+            return false;
         }
         if is_same {
             return true;

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use runlane_model::activity::NameId;
 use runlane_trace::event::{Span, State, ThreadIndex};
 use runlane_trace::stacks::{StackId, StackRole};
 use rustc_hash::FxHashMap;
@@ -11,10 +10,11 @@ use super::account::Share;
 use super::candidate::Candidate;
 use super::groups::{Doing, heaviest};
 use super::hot_code::HotSpot;
+use super::inner_slices::InnerSlice;
 use crate::LoadedTrace;
 use crate::code::{Code, FunctionId, WaitKind};
 use crate::graph::{Idleness, ThreadWait};
-use crate::labels::{Cause, ObjectKind};
+use crate::labels::{Cause, ObjectKind, SmallCore};
 
 /// The kernels' functions that call an interrupt's handler.
 const DISPATCHERS: [&str; 5] = [
@@ -75,22 +75,19 @@ impl Candidate {
         shares
     }
 
-    /// The innermost of the program's slices in which most of the time went.
-    pub fn inner_slice(&self, loaded: &LoadedTrace) -> Option<NameId> {
-        /// Each step is looked at in this many places, since one without switches may be as long as its whole slice.
-        const POINTS: u64 = 16;
-        let mut parts = Vec::new();
-        for Share { step, nanos, .. } in self.longest_shares() {
-            for point in 0..POINTS {
-                let time = step.span.from + step.span.nanos() / (2 * POINTS) * (2 * point + 1);
-                let slices = loaded.activity.stack_at(step.loser(), time);
-                let innermost = slices
-                    .iter()
-                    .rfind(|slice| slice.label.is_ended && slice.label.kind.is_named_by_program());
-                parts.push((innermost.map(|slice| slice.label.name), nanos / POINTS));
+    pub fn inner_slice(&self, loaded: &LoadedTrace) -> Option<InnerSlice> {
+        InnerSlice::of(loaded, &self.longest_shares())
+    }
+
+    pub fn small_core(&self, loaded: &LoadedTrace) -> Option<SmallCore> {
+        let on_small_core = |share: &Share| match share.step.state {
+            State::Running { cpu, .. } if share.step.wait.is_none() => {
+                Some((SmallCore::of(loaded, cpu?)?, share.nanos))
             }
-        }
-        heaviest(parts.into_iter())?.0
+            _ => None,
+        };
+        let (core, nanos) = heaviest(self.group.shares.iter().filter_map(on_small_core))?;
+        (nanos > self.group.nanos / 2).then_some(core)
     }
 
     /// `cycle` is empty unless the finding is a deadlock that the trace shows.

@@ -6,6 +6,7 @@ use runlane_trace::stacks::StackId;
 
 use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall, sampled};
 use crate::LoadedTrace;
+use crate::policy::POLICY;
 
 /// A run that starts this soon after a child's exit is taken to follow from it.
 pub const MAX_EXIT_NANOS: u64 = 5_000_000;
@@ -64,6 +65,9 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
     if timeline.has_sampled_states {
         return sampled::link(loaded, thread, wait, call, wakers);
     }
+    if timeline.is_windows() && !timeline.has_wake_ups {
+        return sibling_that_stopped(loaded, thread, wait);
+    }
     // Only in a recording of one command do the other threads have to do with this one.
     if timeline.has_wake_ups || timeline.coverage.filter.is_none() {
         return None;
@@ -96,6 +100,26 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
         }
     }
     best.map(|(_, thread)| Link { thread, proof: Proof::Coincidence })
+}
+
+/// In a recording of a whole Windows machine: another thread of the process that worked through most of the wait, and
+/// stopped as it ended.
+fn sibling_that_stopped(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let process = timeline.thread(thread).process?;
+    let lately = Span::new(wait.to.shifted(-MAX_WAKE_LATENCY_NANOS).max(wait.from), wait.to);
+    let around_the_end = Span::new(lately.from, wait.to + POLICY.brief_wait);
+    let has_handed_over = |&other: &ThreadIndex| {
+        let history = timeline.history(other);
+        let stops =
+            |own: Interval| matches!(own.state, State::Waiting(_)) && around_the_end.contains(own.span.from);
+        let exits = timeline.thread(other).exited.is_some_and(|exit| around_the_end.contains(exit));
+        let (running, ready) = history.running_and_ready(wait);
+        running + ready > wait.nanos() / 2 && (exits || history.intervals_in(around_the_end).any(stops))
+    };
+    let mut siblings = recent_occupants(timeline, lately)
+        .filter(|&other| other != thread && timeline.thread(other).process == Some(process));
+    Some(Link { thread: siblings.find(has_handed_over)?, proof: Proof::Coincidence })
 }
 
 /// For a wait for any child that never ends: the child that had been stuck longest by then, or else the eldest.

@@ -66,6 +66,8 @@ pub enum Proof {
     WakeUp,
     /// The wait's call names the linked thread or process, whose end it waits for.
     Awaited,
+    /// The program recorded a flow of work from the linked thread.
+    Flow,
     /// The linked thread was seen to hold the lock, or the other end of the pipe or the socket.
     Holder,
     /// The linked thread exited or was running at just the right time to have ended the wait or started the thread.
@@ -163,9 +165,9 @@ impl LoadedTrace<'_> {
                 let to_waker = self.waking_thread(thread, wake);
                 to_waker.filter(|link| call.is_none() || self.is_followed(link.thread)).or(to_holder)
             }
-            (Some(State::Running { .. } | State::Ready { .. }), None) => {
-                to_holder.or_else(|| inferred::link(self, thread, span, call))
-            }
+            (Some(State::Running { .. } | State::Ready { .. }), None) => to_holder
+                .or_else(|| self.flow_that_ended(thread, span))
+                .or_else(|| inferred::link(self, thread, span, call)),
             _ if call.is_some_and(|call| call.target == WaitTarget::Child)
                 && self.never_ends(thread, span) =>
             {
@@ -190,6 +192,13 @@ impl LoadedTrace<'_> {
             idleness: Idleness::Unsure,
             is_ongoing: self.never_ends(thread, span),
         }
+    }
+
+    /// The source of a flow that set out during `wait`, and arrived as that ended.
+    fn flow_that_ended(&self, thread: ThreadIndex, wait: Span) -> Option<Link> {
+        let arriving = self.activity.flows_to(thread, Span::new(wait.to, wait.to + POLICY.brief_wait));
+        let flow = arriving.first().filter(|flow| wait.contains(flow.span.from))?;
+        Some(Link { thread: flow.from, proof: Proof::Flow })
     }
 
     /// Whether the trace shows no state of the thread after `span`, and no exit.

@@ -15,6 +15,8 @@ pub enum Cause {
     Gc,
     /// The thread ran to import modules.
     Imports,
+    /// The thread ran to load or verify classes.
+    ClassLoading,
     Interrupts,
     /// The time went to one of very many short-lived processes.
     ProcessStarts,
@@ -25,6 +27,8 @@ pub enum Cause {
     Dependency,
     Disk,
     Network,
+    /// A frame was not finished although its render thread was.
+    Gpu,
     /// The thread was ready, behind threads of higher priority.
     Starved,
     /// The thread was ready behind its equals, while other CPUs idled.
@@ -48,6 +52,7 @@ impl Cause {
             Cause::Spinning => "spinning",
             Cause::Gc => "gc",
             Cause::Imports => "imports",
+            Cause::ClassLoading => "class_loading",
             Cause::Interrupts => "interrupts",
             Cause::ProcessStarts => "process_starts",
             Cause::Lock => "lock",
@@ -56,6 +61,7 @@ impl Cause {
             Cause::Dependency => "dependency",
             Cause::Disk => "disk",
             Cause::Network => "network",
+            Cause::Gpu => "gpu",
             Cause::Starved => "starved",
             Cause::Affinity => "affinity",
             Cause::Overload => "overload",
@@ -76,6 +82,7 @@ impl Cause {
                 | Cause::Memory
                 | Cause::Spinning
                 | Cause::Imports
+                | Cause::ClassLoading
         )
     }
 

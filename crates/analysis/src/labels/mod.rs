@@ -15,6 +15,7 @@ mod outside;
 mod process_starts;
 mod queueing;
 mod running;
+mod slices;
 
 use std::sync::OnceLock;
 
@@ -25,13 +26,17 @@ pub use cause::Cause;
 pub(crate) use process_starts::of_short_lived;
 pub use queueing::is_background;
 pub(crate) use queueing::{Queueing, priority_before};
+pub use running::SmallCore;
 pub(crate) use running::of_run;
+pub use slices::MonitorContention;
 
 use crate::LoadedTrace;
 use crate::graph::Wait;
 
 const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
     deadlock::shown,
+    slices::label,
+    slices::stopped_by_pause,
     collector::label,
     calls::label,
     disk::label,
@@ -57,6 +62,7 @@ pub(crate) struct LabelMemo {
     /// For each thread, its number of switches.
     switch_counts: OnceLock<Vec<OnceLock<u64>>>,
     used_cpus: OnceLock<Vec<u32>>,
+    slices: OnceLock<slices::SliceLabels>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -7,6 +7,26 @@ use crate::LoadedTrace;
 
 /// A CPU is slow below this share of the highest frequency in the trace. More of a run is then lost than is used.
 const SLOW_SHARE: f64 = 0.5;
+/// A CPU that never passes this share of the highest frequency in the trace is likely a small core.
+const SMALL_CORE_SHARE: f64 = 0.75;
+
+/// The highest frequencies of a CPU that is likely a small core, and of any CPU, in kHz.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SmallCore {
+    pub own_top: u64,
+    pub top: u64,
+}
+
+impl SmallCore {
+    pub(crate) fn of(loaded: &LoadedTrace, cpu: u32) -> Option<SmallCore> {
+        let frequencies = loaded.label_memo.frequencies.get_or_init(|| Frequencies::of(loaded));
+        let counter = &loaded.activity.counters[(*frequencies.counters.get(cpu as usize)?)?];
+        let own_top = counter.values.bounds()?.greatest.as_f64();
+        // A cut has too little of each CPU's frequencies to tell its top.
+        let is_small = own_top <= SMALL_CORE_SHARE * frequencies.top && !loaded.timeline.is_cut;
+        is_small.then_some(SmallCore { own_top: own_top as u64, top: frequencies.top as u64 })
+    }
+}
 
 #[derive(Clone)]
 pub struct Frequencies {

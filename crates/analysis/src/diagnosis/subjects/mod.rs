@@ -6,16 +6,21 @@
 mod command;
 mod convoys;
 mod family;
+mod frames;
+mod freezes;
 mod goroutines;
 mod named;
+mod pauses;
 mod running;
 mod slices;
+mod starts;
 mod work_items;
 
 use runlane_model::activity::NameId;
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
+use runlane_trace::stacks::base_name;
 
 pub use command::recorded_command;
 pub use named::{named_slices, named_threads};
@@ -24,13 +29,24 @@ pub use work_items::WorkItem;
 use super::account::scaled;
 use super::path::ChainPart;
 use crate::LoadedTrace;
+use crate::labels::{Cause, Label, Object};
 use crate::policy::POLICY;
 
 /// Looks for subjects among some threads, which are sorted, within a span.
 type Source = fn(&LoadedTrace, &[ThreadIndex], Span) -> Vec<Subject>;
 
-pub const SOURCES: &[Source] =
-    &[slices::subjects, work_items::subjects, convoys::subjects, goroutines::subjects, running::subjects];
+pub const SOURCES: &[Source] = &[
+    starts::subjects,
+    frames::subjects,
+    freezes::ui_delays,
+    freezes::not_responding,
+    pauses::subjects,
+    slices::subjects,
+    work_items::subjects,
+    convoys::subjects,
+    goroutines::subjects,
+    running::subjects,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SubjectKind {
@@ -47,6 +63,44 @@ pub enum SubjectKind {
     Hang,
     /// Threads that ran for long.
     Running,
+    Frames,
+    /// An app's start.
+    Start,
+    /// Times in which a Windows thread did not look at its messages or take its input.
+    UiDelays,
+    /// A runtime's pauses for its garbage collector.
+    Pauses,
+}
+
+/// What a program's user saw, for a subject that the platform itself marks out. Lengths are in nanoseconds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    Frames {
+        app: Option<String>,
+        count: u64,
+        missed_count: u64,
+        /// These two are of the longest missed frame.
+        deadline: u64,
+        longest: u64,
+        /// The stage of Chrome's pipeline in which the missed frames spent most time, and that time.
+        longest_stage: Option<(NameId, u64)>,
+    },
+    Start {
+        package: String,
+        /// `cold`, `warm` or `hot`.
+        warmth: Option<&'static str>,
+        count: u64,
+        longest: u64,
+    },
+    UiDelays {
+        count: u64,
+        longest: u64,
+    },
+    NotResponding,
+    Pauses {
+        count: u64,
+        longest: u64,
+    },
 }
 
 impl SubjectKind {
@@ -60,6 +114,10 @@ impl SubjectKind {
             SubjectKind::Stalls => "stalls",
             SubjectKind::Hang => "hang",
             SubjectKind::Running => "running",
+            SubjectKind::Frames => "frames",
+            SubjectKind::Start => "start",
+            SubjectKind::UiDelays => "ui_delays",
+            SubjectKind::Pauses => "pauses",
         }
     }
 }
@@ -73,6 +131,10 @@ pub enum Following {
     Jobs,
     /// By the wake-ups that led up to its end, as for an asynchronous slice, whose thread only recorded that end.
     WakeUps,
+    /// From the UI thread to the render thread, as the frame with this index went.
+    Frame(u32),
+    /// Not at all, since all of a pause is the collector's.
+    Pause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,9 +152,17 @@ impl Member {
     /// The threads that the member's time is followed from, each for a part of it, in order.
     pub fn parts(self, loaded: &LoadedTrace) -> Vec<ChainPart> {
         match self.following {
-            Following::Path => vec![ChainPart { thread: self.thread, span: self.span, is_inferred: false }],
+            Following::Path => vec![ChainPart::new(self.thread, self.span)],
             Following::Jobs => loaded.chain(self.thread, self.span, POLICY.brief_wait),
             Following::WakeUps => named::parts_of_asynchronous(loaded, self),
+            Following::Frame(index) => {
+                frames::parts(loaded, self, &loaded.activity.frames.list[index as usize])
+            }
+            Following::Pause => {
+                let label =
+                    Label { cause: Cause::Gc, object: Object::of_overhead(Cause::Gc), is_shown: true };
+                vec![ChainPart { label: Some(label), ..ChainPart::new(self.thread, self.span) }]
+            }
         }
     }
 }
@@ -115,6 +185,10 @@ impl Members {
         }
     }
 
+    pub fn longest_nanos(&self) -> u64 {
+        self.list.iter().map(|member| member.span.nanos()).max().unwrap_or(0)
+    }
+
     /// The time that each listed member stands for: its own, and a share of the members that are not listed.
     pub fn weights(&self) -> Vec<u64> {
         let lengths = || self.list.iter().map(|member| member.span.nanos());
@@ -133,6 +207,8 @@ pub enum Baseline {
     Zero,
     /// Work is expected, and only the time in which nothing ran for the subject is lost.
     Work,
+    /// Each member is a frame, and is expected to take no longer than its deadline.
+    Deadline,
     /// The subject's ordinary members say what is expected of these slow ones.
     Typical {
         slow: Members,
@@ -147,6 +223,7 @@ pub struct Subject {
     pub kind: SubjectKind,
     /// The name of the slices, if the members are slices.
     pub slice_name: Option<NameId>,
+    pub occasion: Option<Occasion>,
     /// With a typical baseline, only the ordinary members.
     pub members: Members,
     pub baseline: Baseline,
@@ -163,12 +240,18 @@ impl Subject {
         Subject {
             kind,
             slice_name: None,
+            occasion: None,
             members,
             baseline,
             own_threads: Vec::new(),
             is_asked_for: false,
             longest_unsure_wait: None,
         }
+    }
+
+    /// Whether the subject is time in which a user was looking at the screen and waiting.
+    pub fn is_on_screen(&self) -> bool {
+        self.occasion.is_some() && self.kind != SubjectKind::Pauses
     }
 
     pub fn slow(&self) -> Option<&Members> {
@@ -183,6 +266,14 @@ impl Subject {
         self.members.nanos.saturating_add(self.slow().map_or(0, |slow| slow.nanos))
     }
 
+    /// The ordinary members and the slow ones together.
+    pub fn all_members(&self) -> Members {
+        let mut list = self.members.list.clone();
+        list.extend(self.slow().into_iter().flat_map(|slow| &slow.list));
+        list.sort_by_key(|member| (member.span.from, member.thread));
+        Members { list, count: self.count(), nanos: self.nanos() }
+    }
+
     /// The longest listed member.
     pub fn longest(&self) -> Option<Member> {
         let listed = self.slow().into_iter().flat_map(|slow| &slow.list).chain(&self.members.list);
@@ -194,6 +285,27 @@ impl Subject {
 /// up another thread.
 pub fn is_our_recorder(timeline: &Timeline, thread: ThreadIndex) -> bool {
     timeline.thread(thread).name.as_deref() == Some(RECORDER_THREAD)
+}
+
+/// Whether the thread belongs to Android's or Windows' own tools for recording, whose work is a cost of that too.
+pub fn is_profiler(timeline: &Timeline, thread: ThreadIndex) -> bool {
+    const PROGRAMS: [&str; 12] = [
+        "traced",
+        "traced_probes",
+        "traced_perf",
+        "heapprofd",
+        "perfetto",
+        "simpleperf",
+        "atrace",
+        "perfview.exe",
+        "perfview64.exe",
+        "wpr.exe",
+        "wprui.exe",
+        "xperf.exe",
+    ];
+    let process = timeline.process_of(thread).and_then(|process| process.name.as_deref());
+    let program = base_name(process.or(timeline.thread(thread).name.as_deref()).unwrap_or_default());
+    PROGRAMS.iter().any(|own| own.eq_ignore_ascii_case(program))
 }
 
 /// Whether the thread is one of Linux's own. Its delays matter only where they hold up a program, and are found there.

@@ -28,6 +28,10 @@ pub fn named_slices(loaded: &LoadedTrace, ids: &[SliceId]) -> Vec<Subject> {
         let slice = loaded.activity.slice(id);
         let own_thread = slice.track.holder.thread;
         let Some(thread) = loaded.thread_of(id) else { continue };
+        if let Some(member) = frame_of(loaded, id) {
+            list.push(member);
+            continue;
+        }
         let key = (own_thread, if own_thread.is_some() { 0 } else { id.track });
         let until = counted_until.entry(key).or_insert(Time::MIN);
         let span = Span::new(slice.span.from.max(*until), slice.span.to);
@@ -49,6 +53,20 @@ pub fn named_slices(loaded: &LoadedTrace, ids: &[SliceId]) -> Vec<Subject> {
     subjects
 }
 
+/// The frame that an asynchronous slice stands for, which says better than wake-ups whose time it was.
+fn frame_of(loaded: &LoadedTrace, id: SliceId) -> Option<Member> {
+    let slice = loaded.activity.slice(id);
+    if slice.track.holder.thread.is_some() {
+        return None;
+    }
+    let frames = &loaded.activity.frames.list;
+    let first = frames.partition_point(|frame| frame.span.from < slice.span.from);
+    let mut at_its_start =
+        (first as u32..).zip(&frames[first..]).take_while(|(_, frame)| frame.span.from == slice.span.from);
+    let (index, frame) = at_its_start.find(|(_, frame)| frame.slices.contains(&id))?;
+    Some(Member { thread: frame.thread?, span: frame.span, following: Following::Frame(index) })
+}
+
 /// Wake-ups alone lead to whichever timer came last, such as a display's. So where they pass a thread whose own slices
 /// fill most of the time before, that time is taken to be this thread's.
 pub fn parts_of_asynchronous(loaded: &LoadedTrace, member: Member) -> Vec<ChainPart> {
@@ -66,7 +84,7 @@ pub fn parts_of_asynchronous(loaded: &LoadedTrace, member: Member) -> Vec<ChainP
             before.holds(*own) && label.is_ended && label.kind.is_named_by_program()
         });
         if own.map(|(_, own, _)| own.nanos()).capped_sum() > before.nanos() / 2 {
-            parts.splice(..=index, [ChainPart { thread: part.thread, span: before, is_inferred: true }]);
+            parts.splice(..=index, [ChainPart { is_inferred: true, ..ChainPart::new(part.thread, before) }]);
             break;
         }
     }

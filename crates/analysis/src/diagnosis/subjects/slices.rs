@@ -78,7 +78,8 @@ pub fn subjects(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> Ve
                 }
                 if label.is_ended {
                     families[index].ended.add(Member::new(thread, own));
-                } else {
+                } else if loaded.timeline.shows_scheduling() {
+                    // Only the thread's states can tell a slice that is stuck from one whose end was lost.
                     families[index].open.push(Member::new(thread, own));
                 }
                 if in_this_row.last() != Some(&index) {
