@@ -125,3 +125,26 @@ fn the_viewer_takes_keys_marks_and_exports() {
     pty.expect("q", "code 0");
     assert_eq!([file.mark_texts(), File::copy_of(&file.beside("cut")).mark_texts()], [["found it"]; 2]);
 }
+
+#[test]
+#[ignore = "needs .ci/wine"]
+fn a_command_that_is_a_batch_file_is_found_and_run() {
+    let file = File::copy_of(&project("assets/shop.pftrace"));
+    let stand_in = r#"#include <stdio.h>
+        #include <windows.h>
+        int main(int count, char **words) {
+            FILE *calls = fopen("calls", "ab");
+            fprintf(calls, "%s\n", words[1]);
+            return strcmp(words[1], "-stop") == 0 && !CopyFileA("trace", words[2], FALSE);
+        }"#;
+    fs::write(file.beside("wpr.c"), stand_in).unwrap();
+    let mut compiler = Command::new("x86_64-w64-mingw32-gcc");
+    assert!(
+        compiler.args(["wpr.c", "-o", "wpr.exe"]).current_dir(file.folder.path()).status().unwrap().success()
+    );
+    fs::write(file.beside("npm.cmd"), "@echo ran %1\r\n").unwrap();
+    let folder = format!("Z:{}", file.folder.path().display()).replace('/', "\\");
+    let output = command(&file, "", "record --no-view -- npm test").env("WINEPATH", folder).output().unwrap();
+    assert!(output.status.success() && output.stdout.starts_with(b"ran test"), "{output:?}");
+    assert_eq!(fs::read_to_string(file.beside("calls")).unwrap(), "-start\n-help\n-stop\n");
+}

@@ -26,6 +26,9 @@ pub fn exit_code(status: ExitStatus) -> u8 {
 /// The command made of a program and its arguments, or `None` if `words` is empty.
 pub fn command(words: &[OsString]) -> Option<Command> {
     let (program, arguments) = words.split_first()?;
+    // Rust looks only for an .exe, where Windows' shells try each of PATHEXT, and so find npm.cmd.
+    #[cfg(windows)]
+    let program = which::which(program).map_or_else(|_| program.clone(), Into::into);
     let mut command = Command::new(program);
     command.args(arguments);
     Some(command)

@@ -46,15 +46,18 @@ pub struct RecordArgs {
     /// The threads that rules and findings are about: a tid, a pid or part of a name; commas separate alternatives, and !TEXT excludes
     #[arg(long, value_name = "TEXT")]
     pub filter: Option<String>,
-    /// CPU samples per second
-    #[arg(long, value_name = "N", default_value_t = 499, value_parser = clap::value_parser!(u64).range(1..=20_000))]
-    pub frequency: u64,
+    /// CPU samples per second [default: 499 on Linux, and none on Android]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=20_000))]
+    pub frequency: Option<u64>,
     /// Do not ask Node and .NET for the names of their code, which is done through the command's environment
     #[arg(long)]
     pub no_runtime_flags: bool,
     /// Record an Android device through adb. COMMAND, such as `adb shell am start`, runs on this machine
     #[arg(long)]
     pub android: bool,
+    /// On Windows, also record this provider of events, such as your program's own. A name with `*` before it is an EventSource's. Repeatable
+    #[arg(long, value_name = "NAME", conflicts_with = "android")]
+    pub provider: Vec<String>,
     /// Record with `wpr`, as on Windows. This lets tests use a fake `wpr` on any system
     #[arg(long, hide = true, conflicts_with = "android")]
     pub wpr: bool,

@@ -32,6 +32,9 @@ use crate::report::text::{escaped, printable};
 use crate::report::units;
 use crate::ui::{self, App, Options};
 
+/// CPU samples per second. It is no round number, so that it does not fall into step with a timer.
+const DEFAULT_FREQUENCY: u64 = 499;
+
 /// The shortest window that `--until` gets without `--keep`.
 const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
 /// A *survivor* is a recorded process that is still running when the recording ends.
@@ -167,6 +170,9 @@ pub fn run(args: &RecordArgs) -> Result<()> {
     if args.live && !opens_viewer(args) {
         bail!(UsageError("--live needs a terminal".to_owned()));
     }
+    if !args.provider.is_empty() {
+        bail!(UsageError("--provider works only on Windows".to_owned()));
+    }
     let target = target(args)?;
     let keep = window_length(args)?;
     let path = output_path(args, "data")?;
@@ -184,7 +190,7 @@ pub fn run(args: &RecordArgs) -> Result<()> {
         waits_for_children: args.wait_children,
         duration: args.duration,
         gives_runtime_flags: !args.no_runtime_flags,
-        frequency: args.frequency,
+        frequency: args.frequency.unwrap_or(DEFAULT_FREQUENCY),
         path: path.clone(),
         may_replace: args.force,
         flight: keep.map(|keep| Flight { keep, judge }),

@@ -9,7 +9,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
-use runlane_record::driven::{self, Driven};
+use runlane_record::driven::{self, Android, Recorder, Wpr};
 
 use super::args::{DisplayArgs, DocumentFormat, ExplainArgs, RecordArgs, ViewArgs};
 use super::session::{SilentExit, UsageError, print_message};
@@ -118,13 +118,24 @@ fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
     }
     let path = output_path(args, if args.android { "pftrace" } else { "etl" })?;
     let is_interrupted = driven::catch_interruption()?;
-    let is_flight_recorder = args.keep.is_some();
-    let recorder =
-        if args.android { Driven::start_android()? } else { Driven::start_wpr(is_flight_recorder)? };
+    let options = driven::Options {
+        is_flight_recorder: args.keep.is_some(),
+        duration: args.duration,
+        frequency: args.frequency,
+        providers: args.provider.clone(),
+    };
+    let recorder: Box<dyn Recorder> =
+        if args.android { Box::new(Android::start(&options)?) } else { Box::new(Wpr::start(&options)?) };
+    for note in recorder.notes() {
+        print_message(note);
+    }
     if args.command().is_empty() && args.duration.is_none() {
         print_message("recording; Enter or Ctrl-C ends it");
     }
     let waited = driven::wait(runlane_record::command(args.command()), args.duration, &is_interrupted);
+    if waited.is_ok() {
+        print_message("saving the recording, which can take minutes; Ctrl-C does not stop that");
+    }
     // If the command could not be run, the recording is discarded.
     let saved = recorder.stop(if waited.is_ok() { Some(path.as_path()) } else { None });
     if saved.is_ok() && waited.is_ok() {

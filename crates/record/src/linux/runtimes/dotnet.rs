@@ -1,6 +1,6 @@
 //! .NET: methods, from the map that its runtime writes.
 
-use runlane_trace::stacks::{Language, SourceOrigin};
+use runlane_trace::stacks::SourceOrigin;
 
 use super::frames::SourceFrame;
 use super::host::{self, Host};
@@ -37,10 +37,8 @@ fn parse_name(name: &str) -> Option<SourceFrame> {
     let assembly = up_to_assembly.rsplit('[').next()?;
     let class = class.split(['`', '[']).next()?.rsplit('.').next()?;
     let method = after.split('(').next()?;
-    let is_library =
-        assembly == "System" || ["System.", "Microsoft."].iter().any(|own| assembly.starts_with(own));
     Some(SourceFrame {
-        origin: SourceOrigin { language: Language::DotNet, is_library },
+        origin: SourceOrigin::of_assembly(assembly),
         module: assembly.to_owned(),
         function: format!("{class}.{method}"),
         file: String::new(),
