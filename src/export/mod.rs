@@ -68,7 +68,7 @@ impl Export<'_> {
     pub fn write(&self, target: &ExportTarget) -> Result<Vec<String>, Error> {
         let other_trace = None;
         target.check(self.trace, other_trace)?;
-        let format = target.format();
+        let format = target.format_for(self.trace);
         if !self.filter.is_empty() && matches!(format, ExportFormat::Native | ExportFormat::Perfetto) {
             let reason = "--filter needs CSV or JSON: without the other threads' switches, a trace's own tools would show runs that never happened";
             return Err(target.rejection(reason));

@@ -91,6 +91,12 @@ impl ExportTarget {
         self.format.unwrap_or(self.name.format())
     }
 
+    /// The format in which `trace` is written. A JSON trace has no intervals, so a name in `.json` asks for a cut of it.
+    pub fn format_for(&self, trace: &Trace) -> ExportFormat {
+        let has_its_extension = self.name.extension == trace.content.format.extension;
+        if self.format.is_none() && has_its_extension { ExportFormat::Native } else { self.format() }
+    }
+
     pub fn is_file(&self) -> bool {
         self.kind == DestinationKind::File
     }

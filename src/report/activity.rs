@@ -5,7 +5,7 @@
 
 use runlane_analysis::activity::disk::WaitedRequest;
 use runlane_analysis::activity::slices::{NameTally, bulk, states_in};
-use runlane_model::activity::{Activity, Counter, Holder, Request, StoredSlice};
+use runlane_model::activity::{Activity, Counter, FlowLink, Frame, Holder, Request, StoredSlice};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::secrets;
 use runlane_trace::event::{CounterValue, Kinds, Leftover, Level, SliceKind, Span};
@@ -58,9 +58,31 @@ pub fn slice_name(name: &str) -> String {
     if name.is_empty() { "(no name)".to_owned() } else { printable(name) }
 }
 
+/// The frame timeline names a frame only by a number.
+pub fn frame_name(name: &str) -> String {
+    if name.bytes().all(|byte| byte.is_ascii_digit()) { format!("frame {name}") } else { slice_name(name) }
+}
+
+/// A sentence about a missed frame.
+pub fn lateness(frame: &Frame) -> String {
+    format!(
+        "The frame took {}, and missed its deadline of {}.",
+        duration(frame.span.nanos()),
+        duration(frame.deadline_nanos)
+    )
+}
+
+/// The first flow that arrives at a slice, or at one within it.
+pub fn arriving_flow(activity: &Activity, slice: &StoredSlice) -> Option<FlowLink> {
+    let before_the_next = Span::new(slice.span.from, slice.span.to.shifted(-1));
+    activity.flows_to(slice.track.holder.thread?, before_the_next).first().copied()
+}
+
 /// Describes one slice: its length, its thread's states meanwhile, and where most of its time went.
 pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> Description {
-    let name = slice_name(slice.name);
+    let missed = activity.frames.missed_by(slice.id);
+    let name =
+        if slice.label.kind == SliceKind::Frame { frame_name(slice.name) } else { slice_name(slice.name) };
     let owner = with_preposition("on", holder(timeline, slice.track.holder));
     let start = units::instant(timeline.clock.since_zero(slice.span.from));
     let (headline, exact) = match slice.nanos() {
@@ -73,10 +95,13 @@ pub fn slice(activity: &Activity, timeline: &Timeline, slice: &StoredSlice) -> D
     };
     // `bulk` finds the deepest nested slice that takes more than half of this slice's time.
     let sentences = [
+        missed.map(lateness),
         state_breakdown(activity, timeline, slice),
         bulk(activity, slice)
             .map(|inner| format!("{} of it is in {}.", duration(inner.span.nanos()), slice_name(inner.name))),
         binder_peer(activity, timeline, slice),
+        arriving_flow(activity, slice)
+            .map(|flow| format!("A flow leads here from {}.", explain::thread(timeline, flow.from))),
         arguments(slice).map(|fields| printable(&fields_text(&fields))),
     ];
     Description { headline, exact, more: sentences.into_iter().flatten().collect::<Vec<_>>().join(" ") }

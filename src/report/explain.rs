@@ -27,7 +27,20 @@ pub const CUT_SHORT: &str = "This cut does not hold all that happened around its
 /// The thread's name, or else its process's, made printable.
 pub fn short_name(timeline: &Timeline, thread: ThreadIndex) -> String {
     let process = || timeline.process_of(thread)?.name.as_deref();
-    printable(timeline.thread(thread).name.as_deref().or_else(process).unwrap_or("thread"))
+    printable(whole_name(timeline, thread).or_else(process).unwrap_or("thread"))
+}
+
+/// The thread's name. Android gives an app's main thread only the end of the package's name, and this is all of it.
+pub fn whole_name(timeline: &Timeline, thread: ThreadIndex) -> Option<&str> {
+    const MAX_THREAD_NAME_BYTES: usize = 15;
+    let name = timeline.thread(thread).name.as_deref().filter(|name| !name.is_empty())?;
+    let process = timeline.process_of(thread).and_then(|process| process.name.as_deref());
+    let may_be_an_end = name.len() == MAX_THREAD_NAME_BYTES && timeline.is_main_thread(thread);
+    Some(
+        process
+            .filter(|process| may_be_an_end && process.ends_with(name) && !process.contains('/'))
+            .unwrap_or(name),
+    )
 }
 
 /// The thread's name and tid: `audio 174`.

@@ -27,7 +27,9 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     Some(match &trace.metadata().advice {
         Some(advice) => printable(advice),
         None => {
-            format!("The trace has no context switches, only lifetimes and exits. Record them with {how}.")
+            format!(
+                "The trace has no context switches, so threads' states are unknown. Record them with {how}."
+            )
         }
     })
 }

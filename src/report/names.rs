@@ -9,8 +9,9 @@ use super::text::printable;
 
 /// The label for a thread that is shown under a heading with its process's name.
 pub fn within_process(timeline: &Timeline, index: ThreadIndex) -> String {
-    let name = timeline.thread(index).name.as_ref().or(timeline.start_modules.get(&index));
-    let process = timeline.process_of(index).and_then(|process| process.name.as_ref());
+    let name =
+        explain::whole_name(timeline, index).or(timeline.start_modules.get(&index).map(|module| &**module));
+    let process = timeline.process_of(index).and_then(|process| process.name.as_deref());
     match (name, timeline.is_main_thread(index)) {
         (Some(name), true) if Some(name) != process => format!("{} (main)", printable(name)),
         (_, true) => "(main)".to_owned(),

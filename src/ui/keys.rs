@@ -22,6 +22,7 @@ pub enum Action {
     FitWhole,
     StateChange(Direction),
     Exit(Direction),
+    MissedFrame(Direction),
     NearMark(Direction),
     GoTo,
     Search,
@@ -93,6 +94,9 @@ enum Need {
     Cpus,
     Stacks,
     Slices,
+    Frames,
+    /// Wake-ups or flows.
+    Links,
     /// The pane is one of the two in a comparison.
     Pair,
     Live,
@@ -150,8 +154,10 @@ pub const KEY_MAP: [(&str, &[Binding]); 4] = [
             bind("!", A::FirstFinding, "the first finding"),
             bind("n", A::Neighbour(Next), "next finding or match"),
             bind("N", A::Neighbour(Previous), "previous finding or match"),
+            bind(")", A::MissedFrame(Next), "next missed frame").needing(Need::Frames),
+            bind("(", A::MissedFrame(Previous), "previous missed frame").needing(Need::Frames),
             bind("Enter", A::Enter, "zoom in here; jump to a row"),
-            bind("[", A::ToWaker, "to the waker, server or disk").needing(Need::WakeUps),
+            bind("[", A::ToWaker, "to the waker, server, disk or flow").needing(Need::Links),
             bind("]", A::ToWoken, "to the next thread it wakes").needing(Need::WakeUps),
             bind("W", A::Chain, "the whole wake chain").needing(Need::WakeUps),
             bind("P", A::PinChain, "pin the wake chain").needing(Need::WakeUps),
@@ -290,6 +296,10 @@ impl Binding {
             Need::WakeUps => timeline.has_wake_ups,
             Need::Stacks => document.stacks.is_expected(),
             Need::Slices => document.has_slices(),
+            Need::Frames => document.activity().is_some_and(|activity| !activity.frames.list.is_empty()),
+            Need::Links => {
+                timeline.has_wake_ups || document.activity().is_some_and(|activity| activity.has_flows())
+            }
             Need::Live => document.options.is_live,
             Need::Pair => pane.paired.is_some(),
             Need::Cpus => !timeline.coverage.lacks_switches && timeline.cpu_count() > 0,

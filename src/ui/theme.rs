@@ -29,6 +29,8 @@ pub const SLICES: [[Color; 2]; 6] = [
     [Color::Indexed(174), Color::Indexed(180)],
     [Color::Indexed(67), Color::Indexed(146)],
 ];
+/// The two shades of frames that missed their deadlines.
+pub const MISSED: [Color; 2] = [Color::Indexed(196), Color::Indexed(203)];
 pub const INTERRUPT: Color = Color::Indexed(197);
 pub const COUNTER: Color = Color::Indexed(37);
 /// The background of a selection.
@@ -140,6 +142,7 @@ fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
         READY => Color::Yellow,
         BLOCKED | MARK => Color::Magenta,
         EXIT | INTERRUPT => Color::Red,
+        _ if MISSED.contains(&colour) => Color::LightRed,
         COUNTER => Color::Cyan,
         _ if SLICES.as_flattened().contains(&colour) => Color::Green,
         ACCENT | LIT => Color::Green,
@@ -152,8 +155,8 @@ fn to_sixteen(colour: Color, is_on_light: bool) -> Color {
 }
 
 fn to_ascii(glyph: char) -> char {
-    const FROM: &str = "▁▂▃▄▅▆▇█⣀⣤⣶⣿▒░─═∙×◆◇├┤│┃╷┼▼▲▾▸▌●━┣┫·…µ←→↑↓╭╮╰╯•▓▪⠤⠶⠉╌";
-    const TO: &str = "_,:=oO8#!!!!%~-+?x*+[]||'|v^v>>o=[]|~u<>^v++++*$:-|\"-";
+    const FROM: &str = "▁▂▃▄▅▆▇█⣀⣤⣶⣿▒░─═∙×◆◇├┤│┃╷┼▼▲▾▸▌●━┣┫·…µ←→↑↓╭╮╰╯•▓▪⠤⠶⠉╌▊";
+    const TO: &str = "_,:=oO8#!!!!%~-+?x*+[]||'|v^v>>o=[]|~u<>^v++++*$:-|\"-]";
     FROM.chars().zip(TO.chars()).find(|&(from, _)| from == glyph).map_or('?', |(_, to)| to)
 }
 

@@ -145,11 +145,10 @@ fn a_json_trace_that_is_cut_short_keeps_its_whole_lines() {
 }
 
 #[test]
-fn a_json_trace_without_scheduler_events_says_what_to_add() {
+fn a_json_trace_without_ftrace_text_is_read_for_its_own_events() {
     let event = r#"{"name": "a", "ph": "X", "ts": 1, "dur": 2}"#;
     for json in [format!("[{event}]"), format!(r#"{{"traceEvents": [{event}], "systemTraceEvents": ""}}"#)] {
-        let message = File::new(json).fails(1, "info trace", &[]);
-        assert!(message.contains("Chrome JSON") && message.contains("sched_switch"), "{message}");
+        assert_eq!(File::new(json).rows("slices trace")[0]["duration_ns"], 2000);
     }
 }
 

@@ -200,7 +200,7 @@ fn what_is_no_trace_is_refused_with_a_reason() {
         (b"MIKE\x01\x00 and so on".to_vec(), ".vsp file, whose format is unpublished; record an ETL"),
         (Vec::new(), "it is empty"),
         (b"\n\nDear reader,\n\nthis: is no trace\n".to_vec(), "not a scheduler trace"),
-        (samples::gzip(b"{\"traceEvents\": []}"), "Chrome JSON trace"),
+        (samples::gzip(b"{\"traceEvents\": []}"), "this JSON trace has no events"),
         (samples::zip(&[("notes.txt", b"hello")]), "the archive holds no trace"),
         (b"# tracer: nop\n#\n".to_vec(), "no ftrace events"),
         (

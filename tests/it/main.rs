@@ -4,9 +4,11 @@
 
 mod answers;
 mod api;
+mod apps;
 mod archives;
 mod calls;
 mod cases;
+mod chrome_json;
 mod comparing;
 mod coverage;
 mod cuts;

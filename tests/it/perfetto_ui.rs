@@ -20,7 +20,7 @@ const WINDOW: &str = "select coalesce(max(first), (select min(ts) from perf_samp
 
 /// The rows of each query. It panics if Perfetto refuses the file.
 #[track_caller]
-fn ask<const N: usize>(trace: &Path, queries: [&str; N]) -> [Vec<Value>; N] {
+pub fn ask<const N: usize>(trace: &Path, queries: [&str; N]) -> [Vec<Value>; N] {
     let mut command = Command::new("python3");
     let output =
         command.arg(project("../shared/peers/perfetto-ui")).arg(trace).args(queries).output().unwrap();
@@ -29,7 +29,7 @@ fn ask<const N: usize>(trace: &Path, queries: [&str; N]) -> [Vec<Value>; N] {
 }
 
 /// Large numbers come as text.
-fn number(value: &Value) -> i64 {
+pub fn number(value: &Value) -> i64 {
     value.as_i64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(0)
 }
 

@@ -256,8 +256,8 @@ fn exact_figures_are_one_key_away() {
 fn real_traces_open_at_their_findings() {
     let slowppt = File::copy_of(&shared("etl/slowppt.etl.zip"));
     let mut viewer = slowppt.viewer_as_it_opens((160, 45));
-    expect(&mut viewer, "", &["POWERPNT.EXE 3308 ran for"]);
-    expect(&mut viewer, "Esc", &["Began in MSO.DLL", "Office14\\POWERPNT.EXE"]);
+    expect(&mut viewer, "", &["POWERPNT.EXE 5984 hung twice"]);
+    expect(&mut viewer, "Esc / 3308 Enter", &["Began in MSO.DLL", "Office14\\POWERPNT.EXE"]);
 
     // The pid of explorer's parent has since gone to WebcamDell2.
     let shown = expect(&mut slowppt.viewer((160, 45)), "/ explorer,webcam Enter b b", &[]);

@@ -5,6 +5,7 @@
 //! each of its *legs* is its time on one thread for one cause.
 
 pub mod markdown;
+mod occasions;
 mod of_calls;
 mod of_runtimes;
 mod remedies;

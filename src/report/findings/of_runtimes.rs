@@ -4,12 +4,12 @@
 //! The *loser* is the thread in which the time went.
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{Cause, Finding, ObjectKind, Role};
+use runlane_analysis::diagnosis::{Cause, Finding, MonitorContention, ObjectKind, Role};
 use runlane_analysis::policy::POLICY;
 use runlane_trace::event::WaitTarget;
 use runlane_trace::stacks::Language;
 
-use super::sentences::Wording;
+use super::sentences::{Wording, thread_name};
 use crate::report::explain::listed;
 use crate::report::text::printable;
 use crate::report::units::count;
@@ -29,7 +29,35 @@ pub(super) fn blocks_event_loop(loaded: &LoadedTrace, finding: &Finding) -> bool
         && own.any(|stack| loaded.code.is_some_and(|code| code.holds_up_event_loop(stack.code.stack)))
 }
 
+/// The lock in the name of a slice such as `Lock contention on thread list lock (owner tid: 7)`.
+fn arts_lock(slice_name: &str) -> Option<&str> {
+    slice_name.strip_prefix("Lock contention on ")?.split(" (owner").next()
+}
+
+/// `Cart.add (Cart.java:41)` for `void com.shop.Cart.add(int)(Cart.java:41)`.
+fn java_method(printed: &str) -> String {
+    let qualified = printed.split('(').next().unwrap_or_default().rsplit(' ').next().unwrap_or_default();
+    let start = qualified.rmatch_indices('.').nth(1).map_or(0, |(dot, _)| dot + 1);
+    let source = printed.rsplit_once(")(").and_then(|(_, source)| source.strip_suffix(')'));
+    // A native or obfuscated method has no file, or a negative line.
+    match source.filter(|source| !source.starts_with(':') && !source.contains(":-")) {
+        Some(source) => format!("{} ({source})", &qualified[start..]),
+        None => qualified[start..].to_owned(),
+    }
+}
+
 impl Wording<'_> {
+    fn for_a_monitor(&self, monitor: &MonitorContention) -> String {
+        let method = |printed: &str| self.short(&printable(&java_method(printed)));
+        let owner = self
+            .finding
+            .culprit()
+            .map_or_else(|| printable(monitor.owner), |owner| thread_name(self.loaded, owner));
+        let owners_method =
+            monitor.owners_method.map(|printed| format!(" in {}", method(printed))).unwrap_or_default();
+        format!(" in {} for a monitor held by {owner}{owners_method}", method(monitor.waiters_method))
+    }
+
     /// The predicate of a sentence about the loser, if its runtime has the best words. `amount`, `place` and `likely` are
     /// empty or start with a space or a comma.
     pub(super) fn in_a_runtime(&self, amount: &str, place: &str, likely: &str) -> Option<String> {
@@ -42,6 +70,16 @@ impl Wording<'_> {
         Some(match (finding.cause, finding.target(loaded)) {
             _ if finding.is_on(ObjectKind::Goroutines) => {
                 format!("waited{amount}{place}{}", self.of_goroutines(object))
+            }
+            (Cause::Lock, _)
+                if let Some(monitor) = loaded.monitor_contention(finding.object.and_then(|own| own.name)) =>
+            {
+                format!("waited{amount}{}", self.for_a_monitor(&monitor))
+            }
+            (Cause::Lock, _) if let Some(lock) = object.as_deref().and_then(arts_lock) => {
+                let holder =
+                    if finding.culprit().is_some() { self.culprit("held by") } else { String::new() };
+                format!("waited{amount}{place} for the runtime's lock '{}'{holder}", self.short(lock))
             }
             (Cause::Lock, Some(WaitTarget::InterpreterLock)) => {
                 format!("waited{amount}{place}{likely} for the GIL{}", self.culprit("held by"))

@@ -33,6 +33,7 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         finding.culprit().is_some_and(|rival| loaded.pools().of(rival) == loaded.pools().of(finding.loser));
     match finding.cause {
         _ if let Some(remedy) = runtime_remedy(loaded, finding) => remedy,
+        _ if let Some(remedy) = super::occasions::remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = call_remedy(loaded, finding) => remedy,
         Cause::SystemCalls if has_small_transfers(finding) => {
             "Buffer the data, so that each call moves more of it."
@@ -45,6 +46,10 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         Cause::Imports => {
             "Import those modules only in the functions that need them, or keep the process running."
         }
+        Cause::ClassLoading => {
+            "Use fewer classes there, or have them compiled ahead, as with a baseline profile."
+        }
+        Cause::Gpu => "Draw less: fewer layers, less overdraw, and smaller textures.",
         Cause::Spinning => {
             "Wait for the event itself, as on a condition variable, instead of checking in a loop."
         }
@@ -268,9 +273,13 @@ pub fn how_to_confirm(loaded: &LoadedTrace, finding: &Finding) -> Option<&'stati
         Cause::Network => {
             "The trace shows only that a soft interrupt ended the wait. `ss -tp` lists the connections."
         }
+        Cause::Gpu => "Record the GPU's own work, as Android GPU Inspector does.",
         Cause::Overload => "Record the whole machine, with wake-ups.",
         Cause::SystemCalls | Cause::Memory | Cause::Spinning => {
             "Record as root, which samples the kernel too."
+        }
+        _ if !loaded.timeline.has_wake_ups && loaded.timeline.is_windows() => {
+            "Record ReadyThread events, as `runlane record` does."
         }
         _ if !loaded.timeline.has_wake_ups => "Record wake-ups, which takes root.",
         Cause::Lock if waits_in_a_poll => {

@@ -8,7 +8,11 @@ use std::collections::BTreeMap;
 
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::{Code, Function, FunctionId, Layer, system_call_of, without_copy_suffix};
-use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, HotSpot, ObjectKind, Role, SubjectKind};
+use runlane_analysis::diagnosis::{
+    Cause, Finding, FindingStack, HotSpot, InnerSlice, ObjectKind, Role, SmallCore, SubjectKind, is_profiler,
+};
+use runlane_analysis::pools::without_numbers;
+use runlane_model::activity::NameId;
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 
 use super::of_runtimes::blocks_event_loop;
@@ -67,7 +71,10 @@ pub fn what_happened(loaded: &LoadedTrace, finding: &Finding) -> String {
 pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
     let object = finding.object?;
     match (object.name, object.holder) {
-        (_, Some(holder)) if holder != finding.thread && (object.name.is_none() || object.call.is_some()) => {
+        (_, Some(holder))
+            if holder != finding.thread
+                && (object.name.is_none() || object.call.is_some() || object.kind == ObjectKind::Lock) =>
+        {
             Some(thread_name(loaded, holder))
         }
         (Some(name), _) => Some(printable(loaded.activity.names.get(name))),
@@ -89,6 +96,7 @@ impl Wording<'_> {
         let Wording { loaded, finding, .. } = *self;
         let victim = thread_name(loaded, finding.thread);
         let mut text = match finding.outliers {
+            _ if let Some(occasion) = &finding.occasion => self.of_occasion(occasion),
             Some(outliers) if finding.cycle.is_empty() => format!(
                 "{} of {} {} of {victim} took {}{}; the median is {}. For an extra {} it {}.",
                 count(finding.occurrences),
@@ -113,10 +121,13 @@ impl Wording<'_> {
                 format!("{in_slices}{who} {}.", self.victims_part(Some(self.amount())))
             }
         };
-        if let Some(name) = finding.inner_slice.filter(|&name| Some(name) != finding.slice_name) {
+        text += &self.inner_slice();
+        if let Some(SmallCore { own_top, top }) = finding.small_core {
+            let gigahertz = |kilohertz: u64| kilohertz as f64 / 1e6;
             text += &format!(
-                " Most of it was in '{}'.",
-                self.short(&slice_name(loaded.activity.names.get(name)))
+                " That was likely on a small core: it never passed {:.1} GHz, where others reach {:.1}.",
+                gigahertz(own_top),
+                gigahertz(top)
             );
         }
         if blocks_event_loop(loaded, finding) {
@@ -139,6 +150,7 @@ impl Wording<'_> {
         }
         let is_counted_above = |victim: ThreadIndex| {
             finding.is_convoy
+                || finding.subject_kind == SubjectKind::Pauses
                 || self.names_the_pool() && loaded.pools().of(victim) == loaded.pools().of(finding.loser)
         };
         let others = finding.other_victims.iter().filter(|&&victim| !is_counted_above(victim)).count();
@@ -156,6 +168,27 @@ impl Wording<'_> {
 
     pub(super) fn short(&self, name: &str) -> String {
         shortened_within(name, self.brevity.max_name_width)
+    }
+
+    /// A sentence, after a space, on the slice that the time went in. It is empty if the rest has said that.
+    fn inner_slice(&self) -> String {
+        let Wording { loaded, finding, .. } = *self;
+        let family = |name: NameId| without_numbers(loaded.activity.names.get(name));
+        let is_news = |name: NameId| finding.slice_name.map(family) != Some(family(name));
+        let quoted = |name: NameId| format!("'{}'", self.short(&slice_name(loaded.activity.names.get(name))));
+        let Some(InnerSlice { name, percent, within }) = finding.inner_slice else { return String::new() };
+        let within = within.filter(|&outer| is_news(outer));
+        let is_contention =
+            finding.cause == Cause::Lock && loaded.activity.names.get(name).contains(" contention ");
+        match within {
+            Some(outer) if is_contention && Some(outer) != finding.object.and_then(|object| object.name) => {
+                format!(" Most of it was in {}.", quoted(outer))
+            }
+            _ if is_contention || !is_news(name) => String::new(),
+            Some(outer) => format!(" Most of it was in {}, within {}.", quoted(name), quoted(outer)),
+            None if percent >= 50 => format!(" Most of it was in {}.", quoted(name)),
+            None => format!(" Its largest part, {percent}%, was in {}.", quoted(name)),
+        }
     }
 
     fn members(&self) -> String {
@@ -204,12 +237,12 @@ impl Wording<'_> {
         self.finding.is_on(ObjectKind::RoundTrip)
     }
 
-    fn has_no_states(&self) -> bool {
+    pub(super) fn has_no_states(&self) -> bool {
         self.finding.cause == Cause::Unknown && !self.loaded.timeline.shows_scheduling()
     }
 
     /// The predicate of a sentence about the victim. `amount` says for how long, unless the sentence has done so.
-    fn victims_part(&self, amount: Option<String>) -> String {
+    pub(super) fn victims_part(&self, amount: Option<String>) -> String {
         let finding = self.finding;
         let amount = amount.map(|amount| format!(" {amount}")).unwrap_or_default();
         if finding.thread == finding.loser {
@@ -226,7 +259,7 @@ impl Wording<'_> {
     }
 
     /// The predicate of a sentence about the loser. `amount` is empty or starts with a space.
-    fn losers_part(&self, amount: &str) -> String {
+    pub(super) fn losers_part(&self, amount: &str) -> String {
         let finding = self.finding;
         let place = self.place(Role::Loser);
         let mostly = if place.is_empty() { place.clone() } else { format!(", mostly{place}") };
@@ -261,6 +294,8 @@ impl Wording<'_> {
                 format!("{was} interrupted{amount}{}{}", self.culprit("by"), self.place(Role::Interrupt))
             }
             Cause::Gc | Cause::Imports => format!("ran{amount}{mostly}"),
+            Cause::ClassLoading => format!("loaded classes{amount}"),
+            Cause::Gpu => format!("had finished, and so likely waited{amount} for the GPU"),
             Cause::ProcessStarts => "was one of very many short-lived processes".to_owned(),
             Cause::Lock if finding.is_convoy => format!(
                 "waited{amount}{place}{likely} for one lock, at which {} queue: they wake each other in turn, and while one waits another is at work",
@@ -323,6 +358,9 @@ impl Wording<'_> {
         };
         if self.finding.culprit().is_some_and(is_ours) {
             return format!(" {words} runlane's own recorder, which is a cost of recording");
+        }
+        if self.finding.culprit().is_some_and(|culprit| is_profiler(self.loaded.timeline, culprit)) {
+            return format!(" {words} the profiler's own {name}, which is a cost of recording");
         }
         format!(" {words} {name}{}", self.culprits_doing())
     }

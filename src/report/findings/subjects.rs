@@ -5,18 +5,21 @@ use runlane_analysis::diagnosis::{
     AccountedSubject, BreakdownRow, ByCause, Cause, Explanation, Limit, SubjectKind,
 };
 use runlane_analysis::policy::POLICY;
+use runlane_model::activity::NameId;
 use serde_json::{Value, json};
 
 use super::sentences::thread_name;
-use super::{cause_words, object_json};
+use super::{cause_words, object_json, occasions};
 use crate::report::activity::slice_name;
-use crate::report::text::printable;
+use crate::report::text::{printable, shortened_within};
 use crate::report::units::{count, counted, duration, percent};
 use crate::report::{explain, names};
 
 /// The glyphs of the largest causes, and last that of all the others together.
 const GLYPHS: [char; 4] = ['█', '▓', '▒', '░'];
 const MAX_COMMAND_WIDTH: usize = 60;
+const MAX_SLICE_WIDTH: usize = 80;
+const MAX_SLICES: usize = 8;
 
 /// One part of the bar.
 pub struct BarPart {
@@ -31,6 +34,7 @@ pub struct BarPart {
 /// What the subject is called: a command line, a slice's name or a pool's.
 pub fn name(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
     match (subject.kind, subject.slice_name) {
+        _ if let Some(occasion) = &subject.occasion => occasions::name(loaded, occasion, subject.thread),
         (_, Some(name)) => slice_name(loaded.activity.names.get(name)),
         (SubjectKind::Command, _) => printable(&explain::command(loaded.timeline, subject.thread)),
         _ if loaded.pools().peers_of(subject.thread).len() > 1 && subject.kind != SubjectKind::Thread => {
@@ -45,6 +49,7 @@ pub fn headline(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
     let name = name(loaded, subject);
     let time = duration(subject.nanos);
     match subject.kind {
+        _ if let Some(occasion) = &subject.occasion => occasions::headline(loaded, occasion, subject.thread),
         SubjectKind::Command => {
             let name = explain::shortened_command(&name, MAX_COMMAND_WIDTH);
             let life = loaded.timeline.history(subject.thread).life();
@@ -56,7 +61,11 @@ pub fn headline(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
                 format!("{time} of {name}")
             }
         }
-        SubjectKind::Thread => format!("{time} of {name}"),
+        SubjectKind::Thread
+        | SubjectKind::Frames
+        | SubjectKind::Start
+        | SubjectKind::UiDelays
+        | SubjectKind::Pauses => format!("{time} of {name}"),
         SubjectKind::Slices if subject.count == 1 => format!("'{name}' took {time}"),
         SubjectKind::Slices => format!("{} '{name}' slices took {time}", count(subject.count)),
         SubjectKind::WorkItems => format!("{} of {name} took {time}", counted(subject.count, "work item")),
@@ -96,6 +105,24 @@ pub fn bar_lines(subject: &AccountedSubject, width: usize) -> [String; 2] {
     let parts = bar(&subject.by_cause(), width);
     let legend: Vec<String> = parts.iter().map(|part| format!("{} {}", part.glyph, part.caption)).collect();
     [parts.iter().map(|part| part.glyph.to_string().repeat(part.columns)).collect(), legend.join("   ")]
+}
+
+/// The subject's largest parts by innermost slice, a line each. Empty unless some of its time was in a slice.
+pub fn slice_lines(loaded: &LoadedTrace, subject: &AccountedSubject) -> Vec<String> {
+    if subject.slices.iter().all(|(name, _)| name.is_none()) {
+        return Vec::new();
+    }
+    let line = |&(name, nanos): &(Option<NameId>, u64)| {
+        let name =
+            name.map_or("(in no slice)".to_owned(), |name| slice_name(loaded.activity.names.get(name)));
+        format!(
+            "{:>8} {:>6}  {}",
+            duration(nanos),
+            percent(nanos, subject.nanos),
+            shortened_within(&name, MAX_SLICE_WIDTH)
+        )
+    };
+    subject.slices.iter().take(MAX_SLICES).map(line).collect()
 }
 
 /// Says why there are no findings. It speaks only of the time that was accounted for.
@@ -156,11 +183,13 @@ pub fn to_json(loaded: &LoadedTrace, subject: &AccountedSubject) -> Value {
             "function": function,
         })
     };
+    let slice_json = |&(name, nanos): &(Option<NameId>, u64)| json!({"name": name.map(|name| loaded.activity.names.get(name)), "duration_ns": nanos});
     json!({
         "kind": subject.kind.name(),
         "name": name(loaded, subject),
         "count": subject.count,
         "duration_ns": subject.nanos,
         "breakdown": subject.rows.iter().map(row_json).collect::<Value>(),
+        "slices": subject.slices.iter().map(slice_json).collect::<Value>(),
     })
 }

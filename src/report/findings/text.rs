@@ -84,6 +84,11 @@ pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn
             write_wrapped(&format!("{label}: {text}"), "   ", out)?;
         }
     }
+    let by_slice =
+        explanation.subjects.first().map(|chief| subjects::slice_lines(loaded, chief)).unwrap_or_default();
+    if !by_slice.is_empty() {
+        writeln!(out, "\nBy innermost slice, largest parts first:\n{}", by_slice.join("\n"))?;
+    }
     if let Some(stuck) = &explanation.standstill {
         writeln!(out, "\n{}:", standstill::heading(loaded, stuck))?;
         for group in standstill::groups(loaded, stuck) {

@@ -78,7 +78,8 @@ pub fn select_at_cursor(cx: &mut CommandContext) {
     }
 }
 
-/// Goes from a binder call to the thread that served it, or from a wait to its disk request.
+/// Goes from a binder call to the thread that served it, from a slice to the source of its flow, or from a wait to its
+/// disk request.
 ///
 /// Returns whether the cursor was at such a link.
 pub fn follow_link(cx: &mut CommandContext) -> bool {
@@ -96,12 +97,38 @@ pub fn follow_link(cx: &mut CommandContext) -> bool {
         cx.shell.say(format!("{server} served the call. Backspace goes back."));
         return true;
     }
+    if (is_on_events || !cx.timeline.has_wake_ups && wait.is_none())
+        && let Some((source, left)) = flow_source(cx, &activity, thread)
+    {
+        go_to(cx, tracks::slices::lane_of(&activity, source.id), source.span, vec![Owner::Thread(thread)]);
+        cx.pane.move_cursor(left);
+        cx.shell.say(format!(
+            "The flow came from {}. Backspace goes back.",
+            activity::holder(cx.timeline, source.track.holder)
+        ));
+        return true;
+    }
     let Some(link) = wait.and_then(|wait| disk::ending(&activity, cx.timeline, thread, wait.span)) else {
         return false;
     };
     go_to_request(cx, link.request, Some(Owner::Thread(thread)));
     cx.shell.say(format!("{} Backspace goes back.", activity::link(&activity, link)));
     true
+}
+
+/// The slice that a flow left for the slice at the cursor, or else for the nearest around that, and when it left.
+fn flow_source<'a>(
+    cx: &CommandContext,
+    activity: &'a Activity,
+    thread: ThreadIndex,
+) -> Option<(StoredSlice<'a>, Time)> {
+    let mut outermost_first = activity.slices_touching(thread, cx.pane.cursor);
+    if let Some(Item::Slice { id, .. }) = cx.pane_context().item_at_cursor() {
+        outermost_first.retain(|around| around.id.row < id.row);
+        outermost_first.push(activity.slice(id));
+    }
+    let flow = outermost_first.iter().rev().find_map(|slice| activity::arriving_flow(activity, slice))?;
+    Some((activity.slices_touching(flow.from, flow.span.from).pop()?, flow.span.from))
 }
 
 /// The slice in which a server handles the binder call that `thread` is making at `time`.

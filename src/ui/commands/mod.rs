@@ -11,6 +11,7 @@ mod arrange;
 mod code;
 pub mod compare;
 mod findings;
+mod frames;
 mod items;
 mod marks;
 pub mod mouse;
@@ -126,6 +127,7 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::FitWhole => pane.view.show(pane.view.whole),
         Action::StateChange(direction) => navigate::go_to_neighbour(cx, direction),
         Action::Exit(direction) => navigate::go_to_exit(cx, direction),
+        Action::MissedFrame(direction) => frames::go_to_missed(cx, direction),
         Action::NearMark(direction) => marks::go_to_mark(cx, direction),
         Action::GoTo => cx.shell.open_prompt(PromptPurpose::GoTo, ""),
         Action::Enter if is_on_events => items::select_at_cursor(cx),

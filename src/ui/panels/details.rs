@@ -24,7 +24,7 @@ use super::item_at_cursor::plain;
 use super::stacks_at_cursor::StacksAtCursor;
 use super::{Panel, Reply, item_at_cursor};
 use crate::report::explain::{self, Description};
-use crate::report::text::printable;
+use crate::report::text::{printable, shortened_within};
 use crate::report::{activity, calls, names, units};
 use crate::ui::draw::prose;
 use crate::ui::jobs::BackgroundQuery;
@@ -134,7 +134,7 @@ impl Panel for Details {
         let lines = self.lines(
             context,
             stacks.as_ref().and_then(|stacks| stacks.sentence.clone()),
-            Size::new(0, ROOMY_HEIGHT),
+            Size::new(u16::MAX, ROOMY_HEIGHT),
         );
         lines.iter().map(|line| format!("{line}\n")).chain(stacks.map(|stacks| stacks.text())).collect()
     }
@@ -189,7 +189,9 @@ impl Details {
         let interval = state_thread.and_then(|thread| timeline.lane(thread).interval_at(pane.cursor));
         let is_ready = matches!(interval.map(|interval| interval.state), Some(State::Ready { .. }));
         let fits = description.headline.width() + description.exact.width() + 3 <= room.width.into();
-        let headline = description.headline.bold();
+        // A headline ends with its duration, which a long name must not push out of sight.
+        let headline = shortened_within(&description.headline, room.width.into());
+        let headline = headline.bold();
         let mut lines = vec![Line::from(if is_ready { headline.fg(theme::READY) } else { headline })];
         if fits {
             lines[0].push_span(format!("   {}", description.exact).fg(theme::DIM));

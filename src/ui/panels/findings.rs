@@ -60,15 +60,21 @@ fn colour(cause: Option<Cause>) -> Color {
             | Cause::Memory
             | Cause::Spinning
             | Cause::Gc
-            | Cause::Imports,
+            | Cause::Imports
+            | Cause::ClassLoading,
         ) => theme::RUNNING,
         Some(Cause::Dependency | Cause::ProcessStarts) => theme::MARK,
         Some(Cause::Starved | Cause::Affinity | Cause::Overload | Cause::Throttled | Cause::WakeLatency) => {
             theme::READY
         }
-        Some(Cause::Lock | Cause::PriorityInversion | Cause::Deadlock | Cause::Disk | Cause::Network) => {
-            theme::BLOCKED
-        }
+        Some(
+            Cause::Lock
+            | Cause::PriorityInversion
+            | Cause::Deadlock
+            | Cause::Disk
+            | Cause::Network
+            | Cause::Gpu,
+        ) => theme::BLOCKED,
         Some(Cause::Interrupts) => theme::INTERRUPT,
         Some(Cause::Sleep | Cause::Unknown) | None => theme::WAITING,
     }

@@ -16,7 +16,7 @@ impl File {
     }
 
     #[track_caller]
-    fn findings(&self, words: &str) -> Vec<Value> {
+    pub fn findings(&self, words: &str) -> Vec<Value> {
         self.json(&format!("explain trace {words}"))["findings"].as_array().unwrap().clone()
     }
 }

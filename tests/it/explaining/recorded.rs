@@ -101,9 +101,9 @@ fn the_story_has_a_starved_thread_and_one_convoy() {
 
 #[test]
 #[ignore = "needs ../shared"]
-fn powerpoint_leads_with_its_running_by_module() {
+fn powerpoint_leads_with_its_frozen_window_and_the_modules_that_ran() {
     let first = &File::copy_of(&shared("etl/slowppt.etl.zip")).findings("")[0];
-    assert_eq!(json!([first["cause"], first["tid"]]), json!(["compute", 3308]));
+    assert_eq!(json!([first["tid"], first["culprit"]["tid"]]), json!([5984, 3308]));
     assert!(first["summary"].as_str().unwrap().contains("mostly in WindowsCodecs.dll"), "{first}");
 }
 

@@ -130,7 +130,10 @@ fn a_search_for_launching_leads_to_the_sleep_in_the_apps_start() {
     let mut viewer = file.viewer(SIZE);
     expect(&mut viewer, "* launching Enter n", &["145 ms selected", "launching: androidx.benchmark"]);
     expect(&mut viewer, "T", &["Slices in the selected 145 ms", "activityResume"]);
-    let wanted = ["activityResume on enchmark.target 7663 takes 107 ms", "100 ms of it is in sleep"];
+    let wanted = [
+        "activityResume on androidx.benchmark.integration.macrobenchmark.target 7663 takes 107 ms",
+        "100 ms of it is in sleep",
+    ];
     expect(&mut viewer, &format!("{} Enter", "↓ ".repeat(9)), &wanted);
 }
 

@@ -13,6 +13,8 @@ use crate::report::activity;
 use crate::report::text::{printable, shortened};
 use crate::ui::theme::{self, Colours};
 
+/// Marks a missed frame, also where there is no colour.
+const MISSED: char = '!';
 /// A box with less room than this has no text.
 const MIN_TEXT_CELLS: usize = 3;
 /// Only this much of a name decides its colour.
@@ -26,7 +28,11 @@ pub fn cells<'a>(
 ) -> LaneCells {
     let dot_or_blank = |column: &SpanColumn| match (column.last, column.dominant) {
         (Some(last), None) => {
-            let glyph = if column.covered == 0 { '◇' } else { '▪' };
+            let glyph = match label_of(last) {
+                BoxLabel::Frame { is_missed: true, .. } => MISSED,
+                _ if column.covered == 0 => '◇',
+                _ => '▪',
+            };
             cell(glyph, shades(&label_of(last)).map_or(theme::DIM, |shades| shades[0]))
         }
         _ => BLANK,
@@ -41,12 +47,19 @@ pub fn cells<'a>(
         // Without many colours, a filled box would look like running.
         let is_filled = is_ended && inputs.theme.colours == Colours::Many;
         let cells = &mut lane.cells[first..first + length];
+        let touches_the_next = dominant.get(first + length).is_some_and(Option::is_some);
         if is_filled {
             cells.fill(cell('█', colour));
+            if touches_the_next {
+                cells[length - 1].glyph = '▊';
+            }
         } else {
             draw_as_line(cells, colour, is_ended);
         }
-        let room = if is_filled { length } else { length.saturating_sub(2) };
+        let room = if is_filled { length - usize::from(touches_the_next) } else { length.saturating_sub(2) };
+        if room < MIN_TEXT_CELLS && matches!(label, BoxLabel::Frame { is_missed: true, .. }) {
+            cells.fill(cell(MISSED, colour));
+        }
         if room >= MIN_TEXT_CELLS {
             let text = shortened(&text_of(&label), room);
             let margin = if !is_filled || text.width() < room { 1 } else { 0 };
@@ -74,6 +87,7 @@ fn draw_as_line(cells: &mut [LaneCell], colour: Color, is_ended: bool) {
 fn shades(label: &BoxLabel) -> Option<[Color; 2]> {
     match *label {
         BoxLabel::Named { name, is_ended } => is_ended.then(|| shades_of_name(name)),
+        BoxLabel::Frame { is_missed, .. } => Some(if is_missed { theme::MISSED } else { theme::SLICES[0] }),
         BoxLabel::Request { request, .. } => {
             request.is_complete.then_some(theme::SLICES[request.operation as usize])
         }
@@ -92,6 +106,10 @@ fn shades_of_name(name: &str) -> [Color; 2] {
 fn text_of(label: &BoxLabel) -> String {
     match *label {
         BoxLabel::Named { name, .. } => activity::slice_name(name),
+        BoxLabel::Frame { name, is_missed: false } => activity::frame_name(name),
+        BoxLabel::Frame { name, is_missed: true } => {
+            format!("{MISSED} missed {}", activity::frame_name(name))
+        }
         BoxLabel::Request { request, file: None } => activity::operation(request),
         BoxLabel::Request { request, file: Some(file) } => {
             format!("{} {}", activity::operation(request), printable(base_name(file)))
