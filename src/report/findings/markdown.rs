@@ -199,7 +199,7 @@ pub fn write_markdown(
     writeln!(out, "# Findings in {}\n", prose(&printable(name)))?;
     if let Some(chief) = explanation.subjects.first() {
         writeln!(out, "{}:\n", prose(&subjects::headline(loaded, chief)))?;
-        write_block(&subjects::bar_lines(chief, PICTURE_COLUMNS as usize).join("\n"), out)?;
+        write_block(&subjects::bar_lines(loaded, chief, PICTURE_COLUMNS as usize).join("\n"), out)?;
     }
     if explanation.findings.is_empty() {
         writeln!(out, "{}\n", subjects::why_no_findings(loaded, explanation))?;

@@ -1,11 +1,10 @@
 //! Presents a *subject*, the time that somebody was waiting for: what it is, and a bar of where that time went.
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{
-    AccountedSubject, BreakdownRow, ByCause, Cause, Explanation, Limit, SubjectKind,
-};
+use runlane_analysis::diagnosis::{AccountedSubject, BreakdownRow, Cause, Explanation, Limit, SubjectKind};
 use runlane_analysis::policy::POLICY;
 use runlane_model::activity::NameId;
+use runlane_trace::base::capped::CappedSum;
 use serde_json::{Value, json};
 
 use super::sentences::thread_name;
@@ -19,12 +18,13 @@ use crate::report::{explain, names};
 const GLYPHS: [char; 4] = ['█', '▓', '▒', '░'];
 const MAX_COMMAND_WIDTH: usize = 60;
 const MAX_SLICE_WIDTH: usize = 80;
+const MAX_CAPTION_WIDTH: usize = 24;
 const MAX_SLICES: usize = 8;
 
 /// One part of the bar.
 pub struct BarPart {
     pub glyph: char,
-    /// `None` for all the lesser causes together.
+    /// `None` for a slice, and for all the lesser parts together.
     pub cause: Option<Cause>,
     pub columns: usize,
     /// `3.05 s disk`.
@@ -75,22 +75,37 @@ pub fn headline(loaded: &LoadedTrace, subject: &AccountedSubject) -> String {
     }
 }
 
-/// The parts of a bar of `width` columns, the largest first. Each has at least one column.
-pub fn bar(by_cause: &ByCause, width: usize) -> Vec<BarPart> {
-    let largest_first = by_cause.largest_first();
-    let named_count =
-        if largest_first.len() <= GLYPHS.len() { largest_first.len() } else { GLYPHS.len() - 1 };
-    let (named, lesser) = largest_first.split_at(named_count);
-    let mut sums: Vec<(Option<Cause>, u64)> =
-        named.iter().map(|&(cause, nanos)| (Some(cause), nanos)).collect();
-    if !lesser.is_empty() {
-        sums.push((None, lesser.iter().fold(0, |sum, &(_, nanos)| nanos.saturating_add(sum))));
+/// What a subject's bar is divided into, the largest first: each part's cause, its name and its time. Where the trace
+/// does not show the causes, the slices still say where the time went.
+fn bar_sums(loaded: &LoadedTrace, subject: &AccountedSubject) -> Vec<(Option<Cause>, String, u64)> {
+    let causes = subject.by_cause().largest_first();
+    let is_all_unknown = causes.iter().all(|&(cause, _)| cause == Cause::Unknown);
+    if !is_all_unknown || subject.slices.iter().all(|(name, _)| name.is_none()) {
+        return causes.into_iter().map(|(cause, nanos)| (Some(cause), cause_words(cause), nanos)).collect();
     }
-    let part = |(glyph, (cause, nanos)): (char, (Option<Cause>, u64))| BarPart {
+    let of_slice = |&(name, nanos): &(Option<NameId>, u64)| {
+        (None, shortened_within(&innermost_name(loaded, name), MAX_CAPTION_WIDTH), nanos)
+    };
+    subject.slices.iter().map(of_slice).collect()
+}
+
+fn innermost_name(loaded: &LoadedTrace, name: Option<NameId>) -> String {
+    name.map_or("(in no slice)".to_owned(), |name| slice_name(loaded.activity.names.get(name)))
+}
+
+/// The parts of a bar of `width` columns, the largest first. Each has at least one column.
+pub fn bar(loaded: &LoadedTrace, subject: &AccountedSubject, width: usize) -> Vec<BarPart> {
+    let mut sums = bar_sums(loaded, subject);
+    if sums.len() > GLYPHS.len() {
+        let lesser = sums.split_off(GLYPHS.len() - 1);
+        sums.push((None, "other".to_owned(), lesser.iter().map(|&(.., nanos)| nanos).capped_sum()));
+    }
+    let total: u64 = sums.iter().map(|&(.., nanos)| nanos).capped_sum();
+    let part = |(glyph, (cause, name, nanos)): (char, (Option<Cause>, String, u64))| BarPart {
         glyph,
         cause,
-        columns: ((nanos as f64 / by_cause.total() as f64 * width as f64).round() as usize).max(1),
-        caption: format!("{} {}", duration(nanos), cause.map_or("other".to_owned(), cause_words)),
+        columns: ((nanos as f64 / total as f64 * width as f64).round() as usize).max(1),
+        caption: format!("{} {name}", duration(nanos)),
     };
     let mut parts: Vec<BarPart> = GLYPHS.into_iter().zip(sums).map(part).collect();
     let lesser_columns: usize = parts.iter().skip(1).map(|part| part.columns).sum();
@@ -101,8 +116,8 @@ pub fn bar(by_cause: &ByCause, width: usize) -> Vec<BarPart> {
 }
 
 /// The bar and its legend, as two lines of plain text.
-pub fn bar_lines(subject: &AccountedSubject, width: usize) -> [String; 2] {
-    let parts = bar(&subject.by_cause(), width);
+pub fn bar_lines(loaded: &LoadedTrace, subject: &AccountedSubject, width: usize) -> [String; 2] {
+    let parts = bar(loaded, subject, width);
     let legend: Vec<String> = parts.iter().map(|part| format!("{} {}", part.glyph, part.caption)).collect();
     [parts.iter().map(|part| part.glyph.to_string().repeat(part.columns)).collect(), legend.join("   ")]
 }
@@ -113,8 +128,7 @@ pub fn slice_lines(loaded: &LoadedTrace, subject: &AccountedSubject) -> Vec<Stri
         return Vec::new();
     }
     let line = |&(name, nanos): &(Option<NameId>, u64)| {
-        let name =
-            name.map_or("(in no slice)".to_owned(), |name| slice_name(loaded.activity.names.get(name)));
+        let name = innermost_name(loaded, name);
         format!(
             "{:>8} {:>6}  {}",
             duration(nanos),

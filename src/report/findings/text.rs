@@ -11,11 +11,11 @@ use runlane_analysis::diagnosis::{Build, Explanation, Finding, Route};
 use super::{
     build_summary, cause_label, gain, how_to_confirm, remedy, standstill, subjects, summary, thread_name,
 };
-use crate::report::explain;
 use crate::report::rows::{CommandRow, LegRow};
 use crate::report::table::Table;
-use crate::report::text::write_wrapped;
+use crate::report::text::{printable, shortened, write_wrapped};
 use crate::report::units::duration;
+use crate::report::{activity, explain};
 
 const BAR_WIDTH: usize = 60;
 const MAX_LEGS: usize = 10;
@@ -43,8 +43,21 @@ pub fn advice(loaded: &LoadedTrace, finding: &Finding) -> Vec<(&'static str, Str
 /// The [`advice`], and when the finding was worst, for a reader who cannot go there with a key.
 pub fn advice_and_time(loaded: &LoadedTrace, finding: &Finding) -> Vec<(&'static str, String)> {
     let mut lines = advice(loaded, finding);
-    lines.push(("Worst", explain::span(loaded.timeline, finding.worst)));
+    let time = explain::span(loaded.timeline, finding.worst);
+    lines.push(match arguments_of_worst(loaded, finding) {
+        Some(arguments) => ("Worst", format!("{time}, with {arguments}")),
+        None => ("Worst", time),
+    });
     lines
+}
+
+/// If the worst occurrence is a slice: its arguments, which tell it from the others of its name.
+fn arguments_of_worst(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
+    const MAX_WIDTH: usize = 160;
+    let around = loaded.activity.stack_at(finding.thread, finding.worst.middle());
+    let slice = around.iter().find(|slice| slice.span == finding.worst)?;
+    let fields = activity::arguments(slice).filter(|fields| !fields.is_empty())?;
+    Some(shortened(&printable(&activity::fields_text(&fields)), MAX_WIDTH))
 }
 
 /// The largest *legs* of a critical path. A leg is all of the path's time on one thread for one cause.
@@ -68,7 +81,7 @@ pub fn commands_table(loaded: &LoadedTrace, build: &Build) -> String {
 
 pub fn write_text(loaded: &LoadedTrace, explanation: &Explanation, out: &mut dyn Write) -> io::Result<()> {
     if let Some(chief) = explanation.subjects.first() {
-        let [bar, legend] = subjects::bar_lines(chief, BAR_WIDTH);
+        let [bar, legend] = subjects::bar_lines(loaded, chief, BAR_WIDTH);
         writeln!(out, "{}\n{bar}\n{legend}\n", subjects::headline(loaded, chief))?;
     }
     if explanation.findings.is_empty() {

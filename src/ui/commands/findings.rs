@@ -6,8 +6,8 @@
 
 use runlane_analysis::contention::contention;
 use runlane_analysis::delays::Delay;
-use runlane_analysis::diagnosis::{Finding, Question, Route, Step, Topic};
-use runlane_model::tracks::{Item, Owner};
+use runlane_analysis::diagnosis::{Finding, Question, Route, Step, SubjectKind, Topic};
+use runlane_model::tracks::{self, Item, LaneAddress, Owner};
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time};
 
 use super::{CommandContext, marks};
@@ -31,6 +31,16 @@ fn jump_to_lanes(cx: &mut CommandContext, owners: Vec<Owner>, thread: ThreadInde
     cx.pane.move_cursor(time);
 }
 
+/// For a finding about frames: the lane that shows the worst as missed.
+fn lane_of_worst_frame(cx: &CommandContext, finding: &Finding) -> Option<LaneAddress> {
+    if finding.subject_kind != SubjectKind::Frames {
+        return None;
+    }
+    let activity = cx.document.activity()?;
+    let frame = activity.frames.missed().find(|frame| frame.span == finding.worst)?;
+    Some(tracks::slices::lane_of(activity, frame.slices[0]))
+}
+
 /// Lifts the finding's lanes, and puts the cursor in the middle of the longest step that has its cause, so that Details
 /// shows that step's stacks.
 fn point_at(cx: &mut CommandContext, finding: &Finding) {
@@ -45,7 +55,15 @@ fn point_at(cx: &mut CommandContext, finding: &Finding) {
         };
         owners.extend(contention(timeline, &delay).map(|contention| Owner::Cpu(contention.cpu)));
     }
-    jump_to_lanes(cx, owners, finding.thread, longest.map_or(finding.worst, |step| step.span).middle());
+    jump_to_lanes(
+        cx,
+        owners.clone(),
+        finding.thread,
+        longest.map_or(finding.worst, |step| step.span).middle(),
+    );
+    if let Some(lane) = lane_of_worst_frame(cx, finding) {
+        cx.pane.lanes.lift_track(lane, owners, cx.pane.view.span(), timeline);
+    }
 }
 
 /// Goes to the worst occurrence of the finding with this index, and fits the view to it.

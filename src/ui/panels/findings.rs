@@ -12,7 +12,7 @@ use runlane_analysis::diagnosis::{AccountedSubject, Cause, Explanation, Limit};
 
 use super::{JumpTarget, Panel, Reply};
 use crate::report::findings::{self, subjects};
-use crate::report::text::{padded, shortened};
+use crate::report::text::{padded, shortened, shortened_within};
 use crate::report::units;
 use crate::ui::draw::prose;
 use crate::ui::keys::{Action, Binding, bind};
@@ -85,7 +85,7 @@ fn subject_lines(
     subject: &AccountedSubject,
     width: usize,
 ) -> [Line<'static>; SUBJECT_LINES as usize] {
-    let parts = subjects::bar(&subject.by_cause(), width.min(MAX_BAR_WIDTH));
+    let parts = subjects::bar(loaded, subject, width.min(MAX_BAR_WIDTH));
     let bar = parts.iter().map(|part| part.glyph.to_string().repeat(part.columns).fg(colour(part.cause)));
     let mut legend = Line::default();
     for part in &parts {
@@ -95,7 +95,7 @@ fn subject_lines(
             legend.push_span("   ");
         }
     }
-    [shortened(&subjects::headline(loaded, subject), width).bold().into(), bar.collect(), legend]
+    [shortened_within(&subjects::headline(loaded, subject), width).bold().into(), bar.collect(), legend]
 }
 
 /// The text under the list: the finding at `row` with its advice, any build's summary, and the answer's limits.

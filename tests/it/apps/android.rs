@@ -62,7 +62,7 @@ fn missed_frames_are_grouped_by_cause_and_followed_to_the_render_thread() {
     let viewer = &mut file.viewer((120, 30));
     let shown = expect(viewer, "0 Home", &[]);
     assert_eq!(
-        lane(&shown, "▸ slices").split(|glyph| glyph != '!').filter(|run| !run.is_empty()).count(),
+        lane(&shown, "▾ slices").split(|glyph| glyph != '!').filter(|run| !run.is_empty()).count(),
         4,
         "{shown}"
     );

@@ -50,7 +50,8 @@ pub struct AccountedSubject {
     pub longest: Span,
     /// Largest first. The rows add up to `nanos`.
     pub rows: Vec<BreakdownRow>,
-    /// For a start or for frames: the time by innermost slice, the largest first. `None` stands for no slice.
+    /// For a start, for frames, and for slices in a trace with no switches: the time by innermost slice, the largest
+    /// first. `None` stands for no slice.
     pub slices: Vec<(Option<NameId>, u64)>,
 }
 
@@ -363,6 +364,8 @@ fn summarized(loaded: &LoadedTrace, accounted: &Accounted) -> Option<AccountedSu
     let subject = &accounted.subject;
     let longest = subject.longest()?;
     let rows = breakdown::rows(loaded, accounted.groups.iter().chain(&accounted.slow_groups));
+    let goes_by_slices = matches!(subject.kind, SubjectKind::Start | SubjectKind::Frames)
+        || subject.kind == SubjectKind::Slices && !loaded.timeline.shows_scheduling();
     Some(AccountedSubject {
         kind: subject.kind,
         thread: longest.thread,
@@ -372,8 +375,11 @@ fn summarized(loaded: &LoadedTrace, accounted: &Accounted) -> Option<AccountedSu
         longest: longest.span,
         rows,
         occasion: subject.occasion.clone(),
-        slices: if matches!(subject.kind, SubjectKind::Start | SubjectKind::Frames) {
-            inner_slices::by_innermost(loaded, &accounted.account.shares)
+        slices: if goes_by_slices {
+            inner_slices::by_innermost(
+                loaded,
+                accounted.account.shares.iter().chain(&accounted.slow_account.shares),
+            )
         } else {
             Vec::new()
         },

@@ -103,7 +103,10 @@ impl InnerSlice {
 
 /// The shares' time by the innermost slice of the thread that their path was on, the largest first. `None` stands for
 /// the time in no slice.
-pub fn by_innermost(loaded: &LoadedTrace, shares: &[Share]) -> Vec<(Option<NameId>, u64)> {
+pub fn by_innermost<'a>(
+    loaded: &LoadedTrace,
+    shares: impl Iterator<Item = &'a Share>,
+) -> Vec<(Option<NameId>, u64)> {
     let mut families = Families::default();
     let mut sums: FxHashMap<Option<NameId>, u64> = FxHashMap::default();
     for share in shares {

@@ -182,6 +182,8 @@ pub enum FlowPhase {
     End,
     /// The flow ends at the next slice to begin, and not at the one that the thread is in.
     EndAtNextSlice,
+    /// The flow arrives, and stays open at its source, from which it may lead to other slices too.
+    Branch,
 }
 
 impl FlowPhase {
@@ -189,7 +191,7 @@ impl FlowPhase {
         match (arrives, leaves) {
             (false, true) => Some(FlowPhase::Start),
             (true, true) => Some(FlowPhase::Step),
-            (true, false) => Some(FlowPhase::End),
+            (true, false) => Some(FlowPhase::Branch),
             (false, false) => None,
         }
     }

@@ -21,6 +21,7 @@ impl OpenFlows {
         let previous = match phase {
             FlowPhase::Start | FlowPhase::Step => self.0.insert(id, (tid, time)),
             FlowPhase::End | FlowPhase::EndAtNextSlice => self.0.remove(&id),
+            FlowPhase::Branch => self.0.get(&id).copied(),
         };
         if let Some((from, left)) = previous.filter(|_| phase != FlowPhase::Start) {
             let is_to_next_slice = phase == FlowPhase::EndAtNextSlice;

@@ -105,7 +105,13 @@ impl<'a> ResolvedEvent<'a> {
             6 => ResolvedKind::Loss,
             7 => ResolvedKind::Sample,
             8 => {
-                let phases = [FlowPhase::Start, FlowPhase::Step, FlowPhase::End, FlowPhase::EndAtNextSlice];
+                let phases = [
+                    FlowPhase::Start,
+                    FlowPhase::Step,
+                    FlowPhase::End,
+                    FlowPhase::EndAtNextSlice,
+                    FlowPhase::Branch,
+                ];
                 ResolvedKind::Flow(first?.value, *phases.get(second?.value as usize)?)
             }
             _ => ResolvedKind::Other,
