@@ -242,7 +242,7 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> D
         headline: format!(
             "A {} on {} {length}",
             operation(request),
-            printable(activity.names.get(request.device))
+            printable(activity.disk_name(request.device))
         ),
         exact: if request.is_complete {
             explain::exact_span(timeline, request.span.nanos(), request.span)
@@ -256,7 +256,8 @@ pub fn request(activity: &Activity, timeline: &Timeline, request: &Request) -> D
 /// Names the disk request that appears to have ended a thread's wait.
 pub fn link(activity: &Activity, link: WaitedRequest) -> String {
     let request = &activity.disks.requests[link.request as usize];
-    let target = printable(activity.names.get(request.file.unwrap_or(request.device)));
+    let target =
+        printable(request.file.map_or(activity.disk_name(request.device), |file| activity.names.get(file)));
     let described =
         format!("{} on {target}, which took {}", operation(request), duration(request.span.nanos()));
     if link.is_by_one_interrupt {

@@ -76,10 +76,15 @@ impl<'a> CallWords<'a> {
 
     /// Like [`Self::awaited`], for many waits whose objects are `names`, the chief one first.
     pub fn awaited_on_any(&self, names: &[NameId], max_names: usize) -> String {
+        self.awaited_on(self.objects(names, max_names))
+    }
+
+    /// Like [`Self::object`], for many waits whose objects are `names`, the chief one first.
+    pub fn objects(&self, names: &[NameId], max_names: usize) -> Option<String> {
         let has_lasting_names =
             matches!(self.target(), WaitTarget::File | WaitTarget::FileLock | WaitTarget::Server);
         if names.len() < 2 || !has_lasting_names {
-            return self.awaited();
+            return self.object();
         }
         let mut texts: Vec<String> = names.iter().map(|&name| self.text(name)).collect();
         // Files beside the first need not repeat its folder.
@@ -95,7 +100,7 @@ impl<'a> CallWords<'a> {
                 }
             }
         }
-        self.awaited_on(Some(listed(texts.into_iter(), max_names, ", ", " and ")))
+        Some(listed(texts.into_iter(), max_names, ", ", " and "))
     }
 
     fn awaited_on(&self, object: Option<String>) -> String {

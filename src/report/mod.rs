@@ -3,6 +3,7 @@
 
 pub mod activity;
 pub mod calls;
+pub mod cgroups;
 pub mod changes;
 pub mod code;
 pub mod coverage;

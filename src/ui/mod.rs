@@ -29,7 +29,7 @@ mod snapshot;
 mod terminal;
 mod theme;
 
-pub use app::App;
+pub use app::{App, LiveSource};
 pub use document::{Feed, Options};
 pub use keys::{key_table, parse_keys};
 pub use snapshot::SnapshotFormat;

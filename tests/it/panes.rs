@@ -78,8 +78,7 @@ fn a_document_that_keeps_growing_answers_for_what_it_has() {
     };
     let file = File::new(perfetto::write(&(1..=2).fold(Script::new(1), round), false));
     let (more, counts) = mpsc::channel();
-    let mut viewer =
-        App::fed_by(drip(counts), Options { is_live: true, ..Options::new(&file.path) }, (120, 30));
+    let mut viewer = App::fed_by(drip(counts), Options::new(&file.path), (120, 30));
     more.send(4).unwrap();
     press_and_await(&mut viewer, "D", "200 ms");
     press_and_await(&mut viewer, "!", "thread 1 is ready for 200 ms");

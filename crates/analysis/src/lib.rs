@@ -15,6 +15,7 @@
 pub mod activity;
 pub mod blind_spots;
 mod burns;
+pub mod cgroups;
 pub mod code;
 pub mod compare;
 pub mod contention;

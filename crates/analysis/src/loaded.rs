@@ -7,6 +7,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 
+use crate::cgroups::CgroupCounters;
 use crate::code::Code;
 use crate::graph::GraphMemo;
 use crate::labels::LabelMemo;
@@ -30,6 +31,7 @@ pub struct LoadedTrace<'a> {
     /// The time from which patterns, such as threads' loops, are told.
     pub(crate) scope: Span,
     pools: OnceLock<Pools>,
+    pub(crate) cgroup_counters: OnceLock<CgroupCounters>,
     pub(crate) graph_memo: GraphMemo,
     pub(crate) label_memo: LabelMemo,
 }
@@ -43,6 +45,7 @@ impl<'a> LoadedTrace<'a> {
             monitor: Monitor::default(),
             scope: Span::ALL,
             pools: OnceLock::new(),
+            cgroup_counters: OnceLock::new(),
             graph_memo: GraphMemo::default(),
             label_memo: LabelMemo::default(),
         }

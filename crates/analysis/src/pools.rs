@@ -1,8 +1,9 @@
 //! Groups names that differ only in their numbers, such as those of a pool's threads or of numbered slices.
 
 use runlane_model::timeline::Timeline;
+use runlane_trace::base::command_line;
 use runlane_trace::event::ThreadIndex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// `name` with a `*` for each number, so that `worker-1` and `worker-12` both become `worker-*`.
 pub fn without_numbers(name: &str) -> String {
@@ -25,6 +26,9 @@ pub fn without_numbers(name: &str) -> String {
 }
 
 /// Identifies a *pool*: the threads whose names, and whose processes' names, differ only in their numbers.
+///
+/// Two scripts that were running before the recording are two services, though one interpreter runs both. The commands
+/// that are started meanwhile count together whatever their arguments, as the compilers of a build do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PoolId(u32);
 
@@ -38,7 +42,13 @@ pub struct Pools {
 impl Pools {
     pub fn new(timeline: &Timeline) -> Pools {
         let mut pools = Pools { of_thread: Vec::new(), threads: Vec::new() };
-        let mut by_name: FxHashMap<[String; 2], PoolId> = FxHashMap::default();
+        let mut by_name: FxHashMap<[String; 3], PoolId> = FxHashMap::default();
+        let script_of = |thread: ThreadIndex| {
+            command_line::telling_argument(timeline.process_of(thread)?.origin.command_line.as_deref()?)
+        };
+        let old_threads =
+            timeline.thread_indices().filter(|&thread| timeline.thread(thread).started.is_none());
+        let services: FxHashSet<&str> = old_threads.filter_map(script_of).collect();
         for thread in timeline.thread_indices() {
             let name = timeline.thread(thread).name.as_deref();
             let process_name = timeline.process_of(thread).and_then(|process| process.name.as_deref());
@@ -46,7 +56,9 @@ impl Pools {
             // Nothing says that two unnamed threads, such as most of those on Windows, do the same work.
             let pool = match name {
                 Some(name) => {
-                    let names = [name, process_name.unwrap_or_default()].map(without_numbers);
+                    let service = script_of(thread).filter(|script| services.contains(script));
+                    let names = [name, process_name.unwrap_or_default(), service.unwrap_or_default()]
+                        .map(without_numbers);
                     *by_name.entry(names).or_insert(new_pool)
                 }
                 None => new_pool,

@@ -31,6 +31,9 @@ pub struct RecordArgs {
     /// Attach to a process, with its threads and all its descendants. Repeatable, or a list such as 12,34
     #[arg(short, long, value_name = "PID", conflicts_with = "all", value_parser = parse_pids)]
     pid: Vec<Pids>,
+    /// Attach to the processes of a service, a container or any cgroup, named by its unit, its id or its path
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["all", "pid", "android"])]
+    pub cgroup: Option<String>,
     /// Go on recording until the last child has exited too, as for a command that starts a daemon
     #[arg(long, conflicts_with_all = ["all", "android"])]
     pub wait_children: bool,
@@ -63,7 +66,7 @@ pub struct RecordArgs {
     pub wpr: bool,
     #[command(flatten)]
     pub symbols: SymbolArgs,
-    /// The command to record. With -a or -p, the recording lasts as long as the command runs
+    /// The command to record. With -a, -p or --cgroup, the recording lasts as long as the command runs
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = ValueHint::CommandWithArguments, help_heading = None)]
     command: Vec<OsString>,
 }

@@ -9,13 +9,14 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use parking_lot::Mutex;
 use runlane_analysis::filter::Filter;
-use runlane_record::linux::{Ended, Flight, Outcome, Plan, Recording, Session, Target};
+use runlane_record::linux::{Ended, Flight, Outcome, Plan, Recording, Session, Target, processes_in_cgroup};
 use runlane_symbols::Symbolizer;
+use runlane_trace::base::error::ErrorKind;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::marks::Change;
 use runlane_trace::stream::Trace;
@@ -30,7 +31,7 @@ use crate::export::store_names;
 use crate::report::explain::listed;
 use crate::report::text::{escaped, printable};
 use crate::report::units;
-use crate::ui::{self, App, Options};
+use crate::ui::{App, LiveSource};
 
 /// CPU samples per second. It is no round number, so that it does not fall into step with a timer.
 const DEFAULT_FREQUENCY: u64 = 499;
@@ -40,15 +41,15 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
 /// A *survivor* is a recorded process that is still running when the recording ends.
 const MAX_NAMED_SURVIVORS: usize = 4;
 const COMMAND_GOES_ON: &str = "the recording has ended, and the command goes on";
-/// The live view reloads the file at most this often.
-const LIVE_REFRESH: Duration = Duration::from_millis(150);
-/// After a reload, the live view rests this many times as long as the reload took.
-const LIVE_REST_FACTOR: u32 = 5;
+/// How often to look whether a live recording has ended, or its command has printed more.
+const LIVE_POLL: Duration = Duration::from_millis(100);
 
 fn target(args: &RecordArgs) -> Result<Target> {
     let pids = args.pids();
     if !pids.is_empty() {
         Ok(Target::Processes(pids))
+    } else if let Some(name) = &args.cgroup {
+        Ok(Target::Processes(processes_in_cgroup(name)?))
     } else if args.all {
         Ok(Target::Machine)
     } else if !args.command().is_empty() {
@@ -302,13 +303,13 @@ fn print_output(capture: &File, ended: &Ended) -> io::Result<()> {
             if !is_running {
                 return Ok(());
             }
-            std::thread::sleep(LIVE_REFRESH);
+            std::thread::sleep(LIVE_POLL);
         }
     }
 }
 
-/// Shows the growing file in the viewer, then prints the command's output from `capture`. The viewer only reads the
-/// file, so the recorder never waits for it.
+/// Shows the recording in the viewer, then prints the command's output from `capture`. The viewer reads only copies, so
+/// the recorder never waits for it.
 fn run_live(
     args: &RecordArgs,
     recording: Recording,
@@ -317,35 +318,33 @@ fn run_live(
     capture: File,
 ) -> Result<()> {
     let (sender, receiver) = mpsc::channel();
-    let feed_path = path.to_owned();
-    // The feed is the viewer's callback that loads the timeline. Whoever takes the recording ends it: the feed, or this
-    // function if the viewer fails to start.
+    let recent = recording.recent.clone().context("the recording has no live view")?;
+    let [recent_path, file_path] = [path.to_owned(), path.to_owned()];
+    // Whoever takes the recording ends it: the viewer, or this function if the viewer fails to start.
     let recording = Arc::new(Mutex::new(Some(recording)));
     let unfinished = Arc::clone(&recording);
-    let feed: ui::Feed = Box::new(move |_, timeline, monitor| {
-        let Some(recording) = recording.lock().take() else { return Ok(()) };
-        let mut next_reload = Instant::now();
-        while !recording.has_ended() {
-            if monitor.is_stopped() {
-                recording.stop();
-            } else if Instant::now() >= next_reload {
-                let started = Instant::now();
-                // If this reload fails, the next one makes up for it.
-                let _ = Trace::open(&feed_path)
-                    .and_then(|trace| runlane_model::load::load_again(&trace, timeline, monitor));
-                next_reload = Instant::now() + started.elapsed() * LIVE_REST_FACTOR;
+    let source = LiveSource {
+        open_recent: Arc::new(move || {
+            let copy = recent.copy().map_err(|error| ErrorKind::from(error).at(&recent_path))?;
+            Trace::open(copy.path())
+        }),
+        record: Box::new(move |monitor| {
+            let Some(recording) = recording.lock().take() else { return };
+            while !recording.has_ended() {
+                if monitor.is_stopped() {
+                    recording.stop();
+                }
+                std::thread::sleep(LIVE_POLL);
             }
-            std::thread::sleep(LIVE_REFRESH);
-        }
-        let done = recording.wait();
-        let notes = finish_file(&done, &feed_path, &symbolizer, &Monitor::default());
-        let _ = sender.send((done, notes));
-        Ok(())
-    });
+            let ended = recording.wait();
+            let notes = finish_file(&ended, &file_path, &symbolizer, &Monitor::default());
+            let _ = sender.send((ended, notes));
+        }),
+    };
     let display =
         DisplayArgs { filter: args.filter.clone(), symbols: args.symbols.clone(), ..DisplayArgs::default() };
     let viewed = view::options(path, display)
-        .and_then(|options| view::run(|size| App::fed_by(feed, Options { is_live: true, ..options }, size)));
+        .and_then(|options| view::run(|size| App::following(source, options, size)));
     let never_viewed = unfinished.lock().take();
     let (ended, notes) = match never_viewed {
         Some(recording) => {

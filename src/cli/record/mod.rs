@@ -111,9 +111,14 @@ fn finish_with_status(status: Option<std::process::ExitStatus>, outcome: Result<
 
 /// Records the whole machine with `wpr`, or an Android device through `adb`.
 fn record_with_external_tool(args: &RecordArgs) -> Result<()> {
-    if args.live || !args.pids().is_empty() || !args.until.is_empty() || args.wait_children {
+    if args.live
+        || !args.pids().is_empty()
+        || args.cgroup.is_some()
+        || !args.until.is_empty()
+        || args.wait_children
+    {
         bail!(UsageError(
-            "--live, -p, --until and --wait-children work only when recording on Linux; here the whole machine is recorded".to_owned()
+            "--live, -p, --cgroup, --until and --wait-children work only when recording on Linux; here the whole machine is recorded".to_owned()
         ));
     }
     let path = output_path(args, if args.android { "pftrace" } else { "etl" })?;

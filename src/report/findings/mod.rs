@@ -7,6 +7,7 @@
 pub mod markdown;
 mod occasions;
 mod of_calls;
+mod of_mechanisms;
 mod of_runtimes;
 mod remedies;
 mod sentences;
@@ -14,13 +15,16 @@ pub mod standstill;
 pub mod subjects;
 pub mod text;
 
+pub use of_mechanisms::mechanism_words;
 pub use remedies::{how_to_confirm, remedy};
 pub use sentences::{culprit_name, summary, thread_name, what_happened};
 
 use runlane_analysis::LoadedTrace;
+use runlane_analysis::code::Mechanism;
 use runlane_analysis::diagnosis::{
     Build, ByCause, Cause, Explanation, Finding, FindingStack, KernelCounts, Object, Role,
 };
+use runlane_model::activity::{Activity, NameId};
 use runlane_trace::event::{MAX_MARK_CHARS, Mark, Span, ThreadIndex};
 use serde_json::{Value, json};
 
@@ -80,7 +84,7 @@ pub fn stack_heading(loaded: &LoadedTrace, stack: &FindingStack) -> String {
 
 /// What some time was spent on, or null.
 pub fn object_json(loaded: &LoadedTrace, object: Option<Object>) -> Value {
-    let Some(Object { kind, name, holder, call }) = object else { return Value::Null };
+    let Some(Object { kind, name, holder, call, mechanism, device, .. }) = object else { return Value::Null };
     let holder_pid = match holder {
         Some(holder) => loaded.timeline.process_of(holder).map(|process| process.pid),
         None => call.and_then(|call| loaded.call(call).holder_pid),
@@ -91,6 +95,16 @@ pub fn object_json(loaded: &LoadedTrace, object: Option<Object>) -> Value {
         "holder_pid": holder_pid.map(|pid| pid.0),
         "holder_tid": holder.map(|holder| loaded.timeline.thread(holder).tid.0),
         "call": call.map(|call| calls::to_json(loaded, call)),
+        "mechanism": mechanism.map(Mechanism::name),
+        "disk": device.map(|device| disk_json(loaded.activity, device)),
+    })
+}
+
+fn disk_json(activity: &Activity, device: NameId) -> Value {
+    let mount_points = activity.disks.named.get(&device).map_or(&[][..], |disk| &disk.mount_points);
+    json!({
+        "name": activity.disk_name(device),
+        "mount_points": mount_points.iter().map(|&own| activity.names.get(own)).collect::<Value>(),
     })
 }
 

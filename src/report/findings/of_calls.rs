@@ -19,7 +19,7 @@ use crate::report::units::{count, counted, duration};
 const MAX_NAMED_MEMBERS: usize = 5;
 
 impl<'a> Wording<'a> {
-    fn call_words(&self) -> Option<CallWords<'a>> {
+    pub(super) fn call_words(&self) -> Option<CallWords<'a>> {
         let id = self.finding.object?.call?;
         Some(CallWords { loaded: self.loaded, id, max_name_width: self.brevity.max_name_width })
     }

@@ -2,7 +2,7 @@
 //! platform, and not from the cause alone.
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::code::{WaitKind, Weighing};
+use runlane_analysis::code::{Mechanism, WaitKind, Weighing};
 use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, ObjectKind, Role};
 use runlane_analysis::policy::POLICY;
 use runlane_trace::event::WaitTarget;
@@ -34,6 +34,7 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
     match finding.cause {
         _ if let Some(remedy) = runtime_remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = super::occasions::remedy(loaded, finding) => remedy,
+        _ if let Some(remedy) = super::of_mechanisms::remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = call_remedy(loaded, finding) => remedy,
         Cause::SystemCalls if has_small_transfers(finding) => {
             "Buffer the data, so that each call moves more of it."
@@ -232,6 +233,9 @@ fn lock_remedy(finding: &Finding) -> &'static str {
 }
 
 fn disk_remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
+    if matches!(finding.mechanism(), Some(Mechanism::Sync | Mechanism::Journal)) {
+        return SYNC_LESS;
+    }
     if let (Some(code), Some(waiter)) = (loaded.code, stack_of(finding, Role::Loser)) {
         if code.wait_kind(waiter.code.stack) == Some(WaitKind::PageFault) {
             return READ_AHEAD;
@@ -258,11 +262,14 @@ pub fn how_to_confirm(loaded: &LoadedTrace, finding: &Finding) -> Option<&'stati
         _ if finding.is_on(ObjectKind::Goroutines) => {
             "The recording does not show which goroutine waited for which. Go's execution tracer does."
         }
+        Cause::Memory if finding.mechanism().is_some() => {
+            "The kernel counts refaults for a whole cgroup, so see whether the reads stop with more memory."
+        }
         Cause::Affinity => {
             "A trace does not hold affinity masks, so check them with `taskset -p` or in Task Manager."
         }
         Cause::Throttled => {
-            "Linux has no event for it, so see whether nr_throttled rises in the cgroup's cpu.stat."
+            "See whether nr_throttled rises in the cgroup's cpu.stat. `runlane record` reads that file."
         }
         Cause::Deadlock => {
             "A wait that never ends shows no holder, so check the locks' owners in a debugger."

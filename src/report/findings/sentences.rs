@@ -20,9 +20,9 @@ use super::remedies::{has_short_round_trips, remedy};
 use crate::report::activity::slice_name;
 use crate::report::code::{module_label, steps};
 use crate::report::explain::{self, listed};
-use crate::report::names;
 use crate::report::text::{printable, shortened_within};
 use crate::report::units::{count, counted, duration};
+use crate::report::{cgroups, names};
 
 /// A summary and its remedy together fit in this many characters. Any more would be a dump.
 const MAX_CHARACTERS: usize = 600;
@@ -73,22 +73,33 @@ pub fn culprit_name(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
     match (object.name, object.holder) {
         (_, Some(holder))
             if holder != finding.thread
-                && (object.name.is_none() || object.call.is_some() || object.kind == ObjectKind::Lock) =>
+                && (object.name.is_none()
+                    || object.call.is_some()
+                    || object.kind == ObjectKind::Lock
+                    || finding.noisy_neighbour().is_some()) =>
         {
             Some(thread_name(loaded, holder))
         }
-        (Some(name), _) => Some(printable(loaded.activity.names.get(name))),
+        (Some(name), _) => Some(printable(loaded.activity.disk_name(name))),
         _ => None,
     }
 }
 
-/// A thread's name and tid. A process's main thread also gets its telling argument: `python3 412 (import.py)`.
+/// A thread's name and tid. A process's main thread also gets its telling argument: `python3 412 (import.py)`. Where
+/// several services or a whole server were recorded, a thread also gets its own, and its process: `bio_aof 97 (redis-server, redis.service)`.
 pub fn thread_name(loaded: &LoadedTrace, thread: ThreadIndex) -> String {
-    let name = explain::thread(loaded.timeline, thread);
-    match explain::telling_argument(loaded.timeline, thread) {
-        Some(argument) => format!("{name} ({argument})"),
-        None => name,
+    let timeline = loaded.timeline;
+    let name = explain::thread(timeline, thread);
+    let mut details = Vec::from_iter(explain::telling_argument(timeline, thread));
+    let is_of_a_server =
+        timeline.coverage.filter.is_none() && !timeline.is_windows() && !loaded.activity.calls.is_empty();
+    if is_of_a_server || loaded.activity.cgroups.are_several() {
+        let process = timeline.process_of(thread).and_then(|process| process.name.as_deref()).map(printable);
+        details
+            .extend(process.filter(|process| !timeline.is_main_thread(thread) && !name.starts_with(process)));
+        details.extend(cgroups::of_thread(loaded, thread));
     }
+    if details.is_empty() { name } else { format!("{name} ({})", details.join(", ")) }
 }
 
 impl Wording<'_> {
@@ -145,7 +156,19 @@ impl Wording<'_> {
         if finding.has_timed_out && finding.cause != Cause::Sleep {
             text += if finding.occurrences > 1 { " The waits timed out." } else { " The wait timed out." };
         }
-        if finding.is_ongoing {
+        text += &self.stuck_send();
+        // A command runs in the cgroup of whoever recorded it, which says nothing.
+        let is_attached = loaded.timeline.thread(finding.thread).started.is_none()
+            && finding.subject_kind != SubjectKind::Command;
+        if is_attached
+            && let Some(service) =
+                cgroups::service_of(loaded, finding.thread).filter(|name| !text.contains(name))
+        {
+            text += &format!(" It runs in {service}.");
+        }
+        if finding.lasts_throughout {
+            text += " It was stuck there for all of the recording.";
+        } else if finding.is_ongoing {
             text += " The wait had not ended when the recording did, so it may be a hang.";
         }
         let is_counted_above = |victim: ThreadIndex| {
@@ -205,6 +228,10 @@ impl Wording<'_> {
         self.finding.loser_count > 1 && self.finding.outliers.is_none()
     }
 
+    pub(super) fn was(&self) -> &'static str {
+        if self.names_the_pool() { "were" } else { "was" }
+    }
+
     fn loser(&self) -> String {
         let name = thread_name(self.loaded, self.finding.loser);
         if self.names_the_pool() {
@@ -219,7 +246,8 @@ impl Wording<'_> {
         let Finding { occurrences, cause, .. } = *self.finding;
         let cost = self.finding.cost - self.finding.kernel_between_waits;
         // Neither the waits for the GIL nor those between looks at goroutines are the program's own.
-        let is_uncounted = cause.is_running()
+        let is_uncounted = self.finding.is_running()
+            || self.finding.is_work_on_memory
             || self.finding.is_on(ObjectKind::Goroutines)
             || self.finding.is_for_the_gil(self.loaded)
             || self.finding.longest_wait == 0 && cause == Cause::Gc
@@ -264,10 +292,11 @@ impl Wording<'_> {
         let place = self.place(Role::Loser);
         let mostly = if place.is_empty() { place.clone() } else { format!(", mostly{place}") };
         let likely = if finding.is_shown { "" } else { ", likely" };
-        let was = if self.names_the_pool() { "were" } else { "was" };
+        let was = self.was();
         // An amount that counts the waits ends in a comma, which must not be doubled or end the clause.
         let clause = match finding.cause {
             _ if let Some(clause) = self.in_a_runtime(amount, &place, likely) => clause,
+            _ if let Some(clause) = self.by_mechanism(amount, &place, likely) => clause,
             _ if let Some(awaited) = self.awaited() => format!("waited{amount}{place}{likely} {awaited}"),
             Cause::SystemCalls | Cause::Memory | Cause::Spinning => self.in_the_kernel(amount, &place),
             _ if finding.is_on(ObjectKind::Kernel) && self.loaded.timeline.has_sampled_states => {

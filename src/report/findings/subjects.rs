@@ -170,6 +170,11 @@ pub fn limit(loaded: &LoadedTrace, explanation: &Explanation, limit: Limit) -> S
             "The recorder was not allowed to read the calls and stacks of {}. Yama's ptrace_scope hides those of a process that runlane did not start, and a set-user-ID or undumpable process hides its own. Start it under `runlane record`, or record as root.",
             thread_name(loaded, thread)
         ),
+        Limit::Stolen { nanos, of_all } => format!(
+            "A hypervisor stole {} of this machine's CPU time, which is {}. Threads seem to run meanwhile, so running times are too long by up to that much.",
+            duration(nanos),
+            percent(nanos, of_all)
+        ),
         Limit::UnknownStates(nanos) => format!(
             "The trace does not show what happened in {} of that time. Record context switches on all CPUs, with no loss.",
             percent(nanos, explanation.subjects.first().map_or(nanos, |chief| chief.nanos))

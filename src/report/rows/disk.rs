@@ -37,7 +37,8 @@ impl Row for DiskRow<'_> {
             Column::new("operation", "operation", Text(9), |row| row.request.operation.name().into()),
             Column::new("bytes", "size", Bytes, |row| row.request.bytes.into()),
             Column::for_programs("offset", |row| row.request.offset.into()),
-            Column::new("device", "device", Text(8), |row| row.activity.names.get(row.request.device).into()),
+            Column::for_programs("device", |row| row.activity.names.get(row.request.device).into()),
+            Column::for_people("device", Text(8), |row| row.activity.disk_name(row.request.device).into()),
             Column::for_programs("tid", |row| row.request.tid.map(|tid| tid.0).into()),
             Column::for_people("issuer", Text(22), |row| {
                 let issuer = Holder { tid: row.request.tid, thread: row.request.thread, ..Holder::default() };
@@ -46,6 +47,7 @@ impl Row for DiskRow<'_> {
             Column::new("file", "file", Text(40), |row| {
                 row.request.file.map(|file| row.activity.names.get(file)).into()
             }),
+            Column::for_programs("disk", |row| row.activity.disk_name(row.request.device).into()),
         ]
     }
 }

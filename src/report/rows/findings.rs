@@ -14,7 +14,7 @@ use crate::report::findings;
 use crate::report::table::Kind::{Duration, Formatted, Instant, Text};
 use crate::report::table::{Column, Row};
 use crate::report::text::printable;
-use crate::report::{explain, units};
+use crate::report::{cgroups, explain, units};
 
 const MAX_COMMAND_WIDTH: usize = 140;
 
@@ -90,6 +90,10 @@ impl Row for FindingRow<'_> {
                     .iter()
                     .map(|wait| findings::standstill::wait_json(row.loaded, wait))
                     .collect()
+            }),
+            Column::for_programs("lasts_throughout", |row| row.finding.lasts_throughout.into()),
+            Column::for_programs("cgroup", |row| {
+                cgroups::to_json(row.loaded, row.finding.loser, row.finding.worst)
             }),
         ]
     }

@@ -8,6 +8,7 @@
 //! as slices and counters.
 
 mod input;
+mod live;
 mod pairing;
 
 use std::path::Path;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+pub use live::LiveSource;
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect, Size};
 use runlane_model::timeline::Timeline;
@@ -45,6 +47,8 @@ pub struct App {
     pub(super) focus: usize,
     /// Set while the two panes compare two traces, or two marked ranges of one.
     pairing: Option<pairing::Pairing>,
+    /// Set while the first document is of a recording that is under way.
+    follower: Option<live::Follower>,
     pub(super) shell: Shell,
     pub(super) theme: Theme,
     pub(super) size: Size,
@@ -65,36 +69,41 @@ impl App {
         App::fed_by(document::whole_file(), options, size)
     }
 
-    /// Like [`App::open`], but `feed` fills the timeline, as for a live recording.
+    /// Like [`App::open`], but `feed` fills the timeline.
     pub fn fed_by(feed: Feed, options: Options, size: (u16, u16)) -> App {
+        let mut app = App::empty(options.theme, size.into());
+        app.add_document(Document::open(options, feed, &app.jobs));
+        app
+    }
+
+    fn empty(theme: Theme, size: Size) -> App {
         let (wake, inbox) = mpsc::channel();
-        let mut app = App {
+        App {
+            follower: None,
             documents: Vec::new(),
             panes: Vec::new(),
             focus: 0,
             pairing: None,
             shell: Shell::default(),
-            theme: options.theme,
-            size: size.into(),
+            theme,
+            size,
             layout: ScreenLayout::default(),
             jobs: Jobs::new(wake),
             inbox,
             failure: None,
             last_input: None,
             drag_from: None,
-        };
-        app.add_document(options, feed);
-        app
+        }
     }
 
     /// Opens another trace, in a pane below.
     pub fn open_beside(&mut self, options: Options) {
-        self.add_document(options, document::whole_file());
+        self.add_document(Document::open(options, document::whole_file(), &self.jobs));
     }
 
-    fn add_document(&mut self, options: Options, feed: Feed) {
-        self.panes.push((Pane::new(self.documents.len(), &options.filter), Dock::default()));
-        self.documents.push(Document::open(options, feed, &self.jobs));
+    fn add_document(&mut self, document: Document) {
+        self.panes.push((Pane::new(self.documents.len(), &document.options.filter), Dock::default()));
+        self.documents.push(document);
         self.fit_to_screen();
     }
 
@@ -121,6 +130,7 @@ impl App {
     }
 
     fn try_update(&mut self) -> Result<(), String> {
+        self.follow_recording()?;
         for document in &mut self.documents {
             document.update().map_err(|error| error.to_string())?;
         }
@@ -225,6 +235,7 @@ impl App {
     /// Whether something may change with no message to say so: progress, or the end of a pause.
     pub(super) fn needs_ticks(&self) -> bool {
         self.jobs.started() != self.jobs.ended()
+            || self.follower.is_some()
             || self.documents.iter().any(Document::is_growing)
             || self.last_input.is_some() && self.panes.iter().any(|(pane, _)| pane.awaits_pause())
     }

@@ -32,8 +32,9 @@ pub fn next_order(cx: &mut CommandContext) {
 }
 
 pub fn next_grouping(cx: &mut CommandContext) {
+    let has_cgroups = cx.document.activity().is_some_and(|activity| activity.cgroups.are_several());
     let arrangement = &mut cx.pane.lanes.arrangement;
-    arrangement.grouping = arrangement.grouping.next();
+    arrangement.grouping = arrangement.grouping.next(has_cgroups);
     arrangement.all_folded = false;
     arrangement.folds.clear();
     cx.shell.say(format!("Threads: {}.", arrangement.grouping.describe()));

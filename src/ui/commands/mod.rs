@@ -192,7 +192,9 @@ pub fn run(cx: &mut CommandContext, action: Action) {
         Action::Tie => cx.shell.comparison_request = Some(ComparisonRequest::Tie),
         Action::EndRecording if cx.document.options.is_live => {
             pane.startup = Startup::Loading { is_untouched: true };
-            cx.document.monitor.stop();
+            if let Some(recording) = &cx.document.recording {
+                recording.monitor.stop();
+            }
         }
         Action::EndRecording => {}
         Action::Info => cx.shell.show(OverlayPage::Info),

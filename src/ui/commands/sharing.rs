@@ -38,7 +38,9 @@ pub fn suggested_name(document: &Document, suffix: &str, is_copy: bool) -> Strin
 }
 
 pub fn start_export(cx: &mut CommandContext) {
-    if cx.document.is_growing() {
+    if cx.document.options.is_live {
+        cx.shell.say("An export waits until the recording has ended. Q ends it.");
+    } else if cx.document.is_growing() {
         cx.shell.say("An export waits until the trace has loaded.");
     } else if cx.document.export.is_some() {
         cx.shell.say("An export is under way. Esc cancels it.");

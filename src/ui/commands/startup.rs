@@ -11,6 +11,7 @@ use crate::ui::pane::{Selection, Startup};
 pub fn advance(cx: &mut CommandContext) -> Result<(), String> {
     if let Startup::Loading { is_untouched } = cx.pane.startup
         && !cx.document.is_growing()
+        && !cx.document.options.is_live
     {
         let options = &cx.document.options;
         let has_given_position = options.range.is_given()

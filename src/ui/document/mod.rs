@@ -73,7 +73,9 @@ pub struct Document {
     pub stacks: CodeLoader,
     pub activity_loader: ActivityLoader,
     pub export: Option<Job<Result<Exported, Error>>>,
-    /// The progress of opening and loading. Stopping it also ends a live recording.
+    /// A live document's recording, until that has ended. Stopping the job ends it.
+    pub recording: Option<Job<()>>,
+    /// The progress of opening and loading.
     pub monitor: Monitor,
     /// Whether the recording leaves out enough to warn of.
     pub is_partial: bool,
@@ -102,9 +104,13 @@ impl Document {
 
     /// Returns at once. The trace opens and loads in the background.
     pub fn open(options: Options, feed: Feed, jobs: &Jobs) -> Document {
-        let monitor = Monitor::default();
         let path = options.path.clone();
-        let shared = monitor.clone();
+        let mut document = Document::unopened(options, jobs);
+        document.start_opening(move |monitor| load::open(&path, monitor), feed);
+        document
+    }
+
+    pub fn unopened(options: Options, jobs: &Jobs) -> Document {
         Document {
             stacks: CodeLoader::new(Symbolizer::new(options.symbols.clone(), &options.path)),
             options,
@@ -118,14 +124,40 @@ impl Document {
             activity_loader: ActivityLoader::default(),
             book: MarkBook::default(),
             export: None,
-            monitor,
+            recording: None,
+            monitor: Monitor::default(),
             is_partial: false,
-            opening: Some(jobs.spawn(move |_| load::open(&path, &shared))),
-            feed: Some(feed),
+            opening: None,
+            feed: None,
             feeding: None,
             next_refresh: Instant::now(),
             recorded_by_thread: FxHashMap::default(),
             derived: TrackId::all().map(|_| BackgroundQuery::default()).collect(),
+        }
+    }
+
+    pub fn start_opening(
+        &mut self,
+        open: impl FnOnce(&Monitor) -> Result<Trace, Error> + Send + 'static,
+        feed: Feed,
+    ) {
+        let monitor = self.monitor.clone();
+        self.opening = Some(self.reader.jobs.spawn(move |_| open(&monitor)));
+        self.feed = Some(feed);
+    }
+
+    /// For a live document: whether the recording's file is whole.
+    pub fn has_recording_ended(&mut self) -> bool {
+        Job::finish(&mut self.recording, Duration::ZERO);
+        self.recording.is_none()
+    }
+
+    /// Takes the recording and the marks from the live document that this one replaces.
+    pub fn succeed(&mut self, old: &mut Document) {
+        self.recording = old.recording.take();
+        self.book = std::mem::take(&mut old.book);
+        if let Some(trace) = self.trace.as_ref().filter(|_| !self.options.is_live) {
+            self.book.attach(trace, &self.reader.jobs);
         }
     }
 
@@ -156,10 +188,7 @@ impl Document {
     /// If the trace has opened within `timeout`, takes it in and starts the feed.
     pub fn collect_opening(&mut self, timeout: Duration) -> Result<(), Error> {
         let Some(trace) = Job::finish(&mut self.opening, timeout).transpose()? else { return Ok(()) };
-        match self.trace {
-            None => self.book = MarkBook::new(&trace, self.options.read_only || self.options.is_live),
-            Some(_) => self.book.attach(&trace, &self.reader.jobs),
-        }
+        self.book = MarkBook::new(&trace, self.options.read_only || self.options.is_live);
         let trace = Arc::clone(self.trace.insert(Arc::new(trace)));
         let timeline = Arc::clone(&self.reader.timeline);
         let monitor = self.monitor.clone();
@@ -168,23 +197,10 @@ impl Document {
         Ok(())
     }
 
-    /// Opens and loads a recording again once it has ended, since the finished file has more in it and takes marks.
-    fn open_what_was_recorded(&mut self) {
-        self.options.is_live = false;
-        self.monitor = Monitor::default();
-        let path = self.options.path.clone();
-        self.opening = Some(self.reader.jobs.spawn(move |monitor| load::open(&path, monitor)));
-        self.feed = Some(Box::new(load::load_again));
-    }
-
     /// Takes note of what has loaded, and starts on the activity and the stacks once the timeline is complete.
     pub fn update(&mut self) -> Result<(), Error> {
         self.collect_opening(Duration::ZERO)?;
         let has_ended = Job::finish(&mut self.feeding, Duration::ZERO).transpose()?.is_some();
-        if has_ended && self.options.is_live {
-            self.open_what_was_recorded();
-            return Ok(());
-        }
         if has_ended || self.feeding.is_some() && Instant::now() >= self.next_refresh {
             self.reader.version += 1;
             self.next_refresh = Instant::now() + REFRESH;
@@ -282,16 +298,15 @@ impl Document {
     /// Stops loading or recording, removes a half-written export, and finishes a save.
     pub fn close(&mut self) {
         self.monitor.stop();
-        if self.options.is_live {
-            let has_recording_ended = Job::finish(&mut self.feeding, Duration::MAX).is_some();
-            if has_recording_ended && self.book.has_unsaved() {
-                self.open_what_was_recorded();
-            }
+        if let Some(recording) = self.recording.take() {
+            recording.cancel_and_wait();
         }
-        if self.book.has_unsaved() && self.opening.is_some() {
-            self.feed = None;
-            // An error can be ignored, since marks that stay unsaved are printed on leaving.
-            let _ = self.collect_opening(Duration::MAX);
+        // An error can be ignored, since marks that stay unsaved are printed on leaving.
+        if self.options.is_live
+            && self.book.has_unsaved()
+            && let Ok(trace) = Trace::open(&self.options.path)
+        {
+            self.book.attach(&trace, &self.reader.jobs);
         }
         self.stacks.close();
         if let Some(export) = self.export.take() {

@@ -7,10 +7,11 @@ use runlane_symbols::SymbolSources;
 use crate::report::time_arg::{RangeArg, TimeArg};
 use crate::ui::theme::Theme;
 
+#[derive(Clone)]
 pub struct Options {
     pub path: PathBuf,
     pub is_demo: bool,
-    /// The trace is being recorded, and its feed ends when the recording does.
+    /// The trace is a copy of the last seconds of a recording that is under way. `path` is that recording's file.
     pub is_live: bool,
     pub read_only: bool,
     /// The range to show first.

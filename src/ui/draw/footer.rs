@@ -15,7 +15,7 @@ use crate::report::rows::HitRow;
 use crate::report::text::{printable, shortened};
 use crate::report::{explain, findings, units};
 use crate::ui::layout::ScreenLayout;
-use crate::ui::pane::{PaneContext, Selection, Startup};
+use crate::ui::pane::{PaneContext, Selection};
 use crate::ui::panels::Dock;
 use crate::ui::shell::{Modal, Prompt, PromptPurpose, Shell, Status};
 use crate::ui::theme;
@@ -152,9 +152,8 @@ fn advice(context: PaneContext, dock: &Dock, width: usize) -> Option<Line<'stati
                 ("Q", "end it and explain"),
                 ("!", "worst so far"),
             ];
-            let is_following = pane.startup == Startup::Loading { is_untouched: true };
             // A pane that follows the recording already needs no hint for End.
-            Some(hints(if is_following { &keys[1..] } else { &keys[..] }))
+            Some(hints(if pane.is_following() { &keys[1..] } else { &keys[..] }))
         }
         Selection::Growing(_) => Some(hints(&[
             ("← →", "extend the selection"),

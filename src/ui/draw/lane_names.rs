@@ -10,6 +10,7 @@ use runlane_model::tracks::{LaneAddress, Owner};
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::ScreenRow;
+use crate::report::cgroups;
 use crate::report::text::{printable, shortened_within};
 use crate::report::{activity, explain, names, units};
 use crate::ui::pane::PaneContext;
@@ -131,6 +132,11 @@ fn name_of(entry: LaneEntry, context: PaneContext) -> LaneName {
                 GroupKey::Process(Some(process)) => {
                     let process = &timeline.processes[process as usize];
                     (printable(process.name.as_deref().unwrap_or("process")), process.pid.to_string())
+                }
+                GroupKey::Cgroup(path) => {
+                    let path =
+                        lanes.activity.as_ref().zip(path).map(|(activity, path)| activity.names.get(path));
+                    (path.map_or("no cgroup".to_owned(), cgroups::name), String::new())
                 }
                 GroupKey::Name(first) => {
                     let count = lanes.group(key).map_or(0, |group| group.threads.len());

@@ -64,7 +64,11 @@ pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buff
     right.extend(caveat(context).map(|caveat| format!("{caveat} (i)  ").fg(theme::BLOCKED)));
     right.extend(match &document.export {
         Some(export) => progress(&export.monitor),
-        None if document.options.is_live && document.monitor.is_stopped() => "finishing…".into(),
+        None if document.options.is_live
+            && document.recording.as_ref().is_none_or(|job| job.monitor.is_stopped()) =>
+        {
+            "finishing…".into()
+        }
         None if document.options.is_live => Line::from_iter([
             "● recording  ".fg(theme::EXIT).bold(),
             units::duration(pane.view.scale).into(),
@@ -79,7 +83,8 @@ pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buff
 
     let mut row = ScreenRow::of(area, 0, buffer);
     let room = row.width().saturating_sub(right.width() + 3);
-    let path = document.trace.as_ref().map_or(document.options.path.as_path(), |trace| trace.path());
+    let opened = document.trace.as_ref().filter(|_| !document.options.is_live);
+    let path = opened.map_or(document.options.path.as_path(), |trace| trace.path());
     let name = shortened(
         &printable(&path.file_name().unwrap_or_default().to_string_lossy()),
         room.saturating_sub(2),

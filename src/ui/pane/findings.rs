@@ -76,41 +76,36 @@ pub struct FindingsState {
     pub is_awaited: bool,
     pub critical_path: Option<CriticalPath>,
     // Each question includes the version of the stacks, so that new names ask it again.
-    overall: BackgroundQuery<(ExplainRequest, Option<u64>), FindingsAnswer>,
-    requested: BackgroundQuery<(ExplainRequest, Option<u64>), FindingsAnswer>,
+    overall: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
+    requested: BackgroundQuery<(ExplainRequest, u64), FindingsAnswer>,
 }
 
 impl FindingsState {
     /// Starts or collects the work. Call this for each frame. It waits for the activity, and for local symbols.
     pub fn follow(&mut self, filter: Filter, document: &Document) {
-        let mut stacks_version = Some(document.stacks.version);
-        let (activity, stacks) = match document.activity_and_stacks() {
-            Some(both) => both,
-            // A live recording gets its activity and stacks only when it ends, so until then the lanes must do.
-            None if document.options.is_live && document.is_growing() => {
-                stacks_version = None;
-                (Arc::default(), None)
-            }
-            None => return,
-        };
+        let Some((activity, stacks)) = document.activity_and_stacks() else { return };
         let whole_filter = ExplainRequest::About(Question::new(Topic::Matching(filter), None));
         let (query, request) = match self.request.clone() {
             Some(request) => (&mut self.requested, request),
             None => (&mut self.overall, whole_filter),
         };
-        query.ask((request, stacks_version), &document.reader, move |timeline, (request, _), monitor| {
-            let code = stacks.as_ref().map(|stacks| &stacks.code);
-            let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor);
-            let question = match request {
-                ExplainRequest::About(question) => question,
-                ExplainRequest::Selection(thread, filter, span) => {
-                    Question::about_span(&loaded, thread, filter, span)
-                }
-                ExplainRequest::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
-            };
-            let explanation = diagnosis::explain(&loaded, &question);
-            FindingsAnswer { explanation, activity: activity.clone(), stacks: stacks.clone() }
-        });
+        query.ask(
+            (request, document.stacks.version),
+            &document.reader,
+            move |timeline, (request, _), monitor| {
+                let code = stacks.as_ref().map(|stacks| &stacks.code);
+                let loaded = LoadedTrace::new(timeline, &activity, code).with_monitor(monitor);
+                let question = match request {
+                    ExplainRequest::About(question) => question,
+                    ExplainRequest::Selection(thread, filter, span) => {
+                        Question::about_span(&loaded, thread, filter, span)
+                    }
+                    ExplainRequest::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
+                };
+                let explanation = diagnosis::explain(&loaded, &question);
+                FindingsAnswer { explanation, activity: activity.clone(), stacks: stacks.clone() }
+            },
+        );
     }
 
     /// Replaces the request. `None` goes back to the findings of the whole filter.

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 
 use runlane_analysis::filter::Filter;
+use runlane_model::activity::{Activity, NameId};
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::capped::CappedSum;
-use runlane_trace::event::{ThreadIndex, Time};
+use runlane_trace::event::{ROOT_CGROUP, ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
 use super::tree;
@@ -17,12 +18,14 @@ pub enum ThreadGrouping {
     Process,
     Name,
     Tree,
+    Cgroup,
 }
 
 impl ThreadGrouping {
-    pub fn next(self) -> ThreadGrouping {
+    pub fn next(self, has_cgroups: bool) -> ThreadGrouping {
         match self {
-            ThreadGrouping::Process => ThreadGrouping::Name,
+            ThreadGrouping::Process if has_cgroups => ThreadGrouping::Cgroup,
+            ThreadGrouping::Process | ThreadGrouping::Cgroup => ThreadGrouping::Name,
             ThreadGrouping::Name => ThreadGrouping::Tree,
             ThreadGrouping::Tree => ThreadGrouping::Process,
         }
@@ -31,6 +34,7 @@ impl ThreadGrouping {
     pub fn describe(self) -> &'static str {
         match self {
             ThreadGrouping::Process => "by process",
+            ThreadGrouping::Cgroup => "by cgroup: by service or container",
             ThreadGrouping::Name => "by name, whatever its numbers",
             ThreadGrouping::Tree => "as a tree of processes, in the order that they started",
         }
@@ -72,6 +76,8 @@ pub enum GroupKey {
     Process(Option<u32>),
     /// Threads whose names differ only in their numbers, identified by the first of them.
     Name(ThreadIndex),
+    /// The path of a cgroup. `None` gathers the threads of the root and of no known cgroup.
+    Cgroup(Option<NameId>),
 }
 
 #[derive(Clone)]
@@ -90,21 +96,26 @@ pub struct Group {
 }
 
 impl Group {
-    /// A group of one thread needs no heading, unless the filter has hidden others of its process.
+    /// A group of one thread needs no heading, unless it is a cgroup, or the filter has hidden others of its process.
     pub fn has_heading(&self) -> bool {
-        self.threads.len() > 1 || !self.is_unfiltered && matches!(self.key, GroupKey::Process(Some(_)))
+        match self.key {
+            GroupKey::Cgroup(_) => true,
+            GroupKey::Process(Some(_)) if !self.is_unfiltered => true,
+            _ => self.threads.len() > 1,
+        }
     }
 }
 
 /// The groups, in the order of their lanes. `sampled` is the weight of each thread's samples, if there are no switches.
 pub fn gather(
     timeline: &Timeline,
+    activity: Option<&Activity>,
     filter: &Filter,
     grouping: ThreadGrouping,
     order: ThreadOrder,
     sampled: &[u64],
 ) -> Vec<Group> {
-    let mut groups = partition(timeline, filter, grouping);
+    let mut groups = partition(timeline, activity, filter, grouping);
     let weight = |thread: ThreadIndex| {
         let shares = timeline.lane(thread).lifetime_shares();
         match order {
@@ -134,7 +145,7 @@ pub fn gather(
         // Where nothing ran, the groups with most threads have most to show.
         let size = if order == ThreadOrder::Busiest { group.threads.len() } else { 0 };
         let (name, id) = match group.key {
-            GroupKey::Process(None) => (None, 0),
+            GroupKey::Process(None) | GroupKey::Cgroup(_) => (None, 0),
             GroupKey::Process(Some(process)) => {
                 let process = &timeline.processes[process as usize];
                 (process.name.as_ref(), process.pid.0)
@@ -147,7 +158,12 @@ pub fn gather(
 }
 
 /// The groups that have a matching thread, unsorted.
-fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> Vec<Group> {
+fn partition(
+    timeline: &Timeline,
+    activity: Option<&Activity>,
+    filter: &Filter,
+    grouping: ThreadGrouping,
+) -> Vec<Group> {
     let mut groups = Vec::new();
     let mut group_indices = FxHashMap::default();
     let mut first_named: FxHashMap<String, ThreadIndex> = FxHashMap::default();
@@ -158,6 +174,10 @@ fn partition(timeline: &Timeline, filter: &Filter, grouping: ThreadGrouping) -> 
             ThreadGrouping::Name => {
                 GroupKey::Name(*first_named.entry(names::family(timeline, index)).or_insert(index))
             }
+            ThreadGrouping::Cgroup => GroupKey::Cgroup(activity.and_then(|activity| {
+                let path = activity.cgroups.of(thread.process?, timeline.span.to)?;
+                (activity.names.get(path) != ROOT_CGROUP).then_some(path)
+            })),
         };
         let group_index = *group_indices.entry(key).or_insert_with(|| {
             groups.push(Group {

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use runlane_analysis::graph::chain::{Chain, Woken};
 use runlane_model::timeline::Timeline;
 use runlane_model::tracks::{Item, LaneAddress, Owner, Track, TrackContext};
-use runlane_trace::event::{Mark, Span, Time};
+use runlane_trace::event::{Mark, Span, ThreadIndex, Time};
 
 use super::document::{Document, VisibleMarks};
 use super::jobs::{BackgroundQuery, Job};
@@ -169,18 +169,40 @@ impl Pane {
         };
     }
 
+    /// Whether the view moves by itself, as the trace loads or the recording goes on.
+    pub fn is_following(&self) -> bool {
+        self.startup == Startup::Loading { is_untouched: true }
+    }
+
+    /// Takes the user's choices and position from `old`, a pane on an earlier part of the same recording.
+    pub fn take_over(&mut self, old: &Pane, old_timeline: &Timeline, timeline: &Timeline) {
+        let same_thread = |thread: ThreadIndex| {
+            timeline.lifetime_at(old_timeline.thread(thread).tid, old_timeline.history(thread).life().to)
+        };
+        self.lanes.arrangement = old.lanes.arrangement.for_another_trace();
+        self.lanes.arrangement.pins =
+            old.lanes.arrangement.pins.iter().filter_map(|&pin| same_thread(pin)).collect();
+        self.lanes.regroup(timeline);
+        if old.is_following() {
+            return;
+        }
+        self.touch();
+        let whole = self.view.whole;
+        self.view = Viewport { whole, ..old.view };
+        self.cursor = whole.clamp(old.cursor);
+        self.selection = old.selection;
+        if let Some(thread) = old.lanes.thread().and_then(same_thread) {
+            self.lanes.select_thread_or_its_group(thread);
+        }
+    }
+
     /// Follows a timeline that has grown.
     pub fn refresh(&mut self, document: &Document, timeline: &Timeline) {
         self.version = document.reader.version;
-        if document.options.is_live {
-            // A paused view stands still, even if it showed all that there was.
-            self.view.whole = document.extent(timeline);
-        } else {
-            self.view.adapt(document.extent(timeline), self.view.columns);
-        }
+        self.view.adapt(document.extent(timeline), self.view.columns);
         self.lanes.regroup(timeline);
         self.cursor = self.view.whole.clamp(self.cursor);
-        if self.startup == (Startup::Loading { is_untouched: true }) {
+        if self.is_following() {
             let whole = self.view.whole;
             if document.options.is_live {
                 self.view.show_latest(LIVE_NANOS);
@@ -209,7 +231,7 @@ impl Pane {
     pub fn follow_activity(&mut self, document: &Document, timeline: &Timeline) {
         if let Some(activity) = &document.activity_loader.loaded
             && self.lanes.activity.is_none()
-            && !activity.is_empty()
+            && (!activity.is_empty() || activity.cgroups.are_several())
         {
             self.view.adapt(document.extent(timeline), self.view.columns);
             self.cursor = self.view.whole.clamp(self.cursor);
@@ -239,8 +261,7 @@ impl Pane {
     pub fn update_lane_queries(&mut self, document: &mut Document, has_paused: bool) {
         // Quiet threads are looked for only once all has loaded. Until then a thread's lane ends at its last switch, so
         // one that runs on would seem quiet.
-        // A live recording is exempt, since each of its refreshes loads a complete timeline.
-        if (has_paused || self.has_just_jumped) && (!document.is_growing() || document.options.is_live) {
+        if (has_paused || self.has_just_jumped) && !document.is_growing() {
             self.quiet.ask(self.view.span(), &document.reader, quiet::quiet_threads);
             if !self.quiet.is_working() {
                 self.has_just_jumped = false;

@@ -48,7 +48,7 @@ pub fn arrange(timeline: &Timeline, mut groups: Vec<Group>) -> Vec<Group> {
     let parents = parents(timeline, &starts);
     let process_of = |group: &Group| match group.key {
         GroupKey::Process(process) => process.map(|process| process as usize),
-        GroupKey::Name(_) => None,
+        GroupKey::Name(_) | GroupKey::Cgroup(_) => None,
     };
     groups.sort_by_key(|group| match process_of(group) {
         Some(process) => (starts[process], timeline.processes[process].pid),

@@ -350,6 +350,14 @@ fn describe_group(key: GroupKey, PaneContext { timeline, pane, .. }: PaneContext
             let command_line = printable(process.origin.command_line.as_deref().unwrap_or_default());
             plain(format!("{name} {}{below}: {threads}, {exits}", process.pid), &command_line)
         }
+        GroupKey::Cgroup(path) => match pane.lanes.activity.as_ref().zip(path) {
+            Some((activity, path)) => {
+                plain(format!("The cgroup {}: {threads}, {exits}", printable(activity.names.get(path))), "")
+            }
+            None => {
+                plain(format!("{threads} in the root cgroup or in none that the trace gives, {exits}"), "")
+            }
+        },
         GroupKey::Name(first) => plain(format!("{}: {threads}, {exits}", names::family(timeline, first)), ""),
     }
 }

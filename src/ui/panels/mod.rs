@@ -192,6 +192,11 @@ impl Default for Dock {
 }
 
 impl Dock {
+    /// A dock that shows the same panel, but has nothing in it yet.
+    pub fn emptied(&self) -> Dock {
+        Dock { shown: self.shown, fills_screen: self.fills_screen, ..Dock::default() }
+    }
+
     pub fn panel(&self) -> &dyn Panel {
         self.panels[self.shown].as_ref()
     }

@@ -8,6 +8,7 @@ use runlane_symbols::Names;
 use runlane_trace::stacks::{FrameId, Language, SourceOrigin, StackTable};
 use rustc_hash::FxHashMap;
 
+use super::mechanisms::KernelRole;
 use super::runtimes::{Meaning, is_go_library};
 use super::vocabulary::{Layer, WaitKind, is_library_source};
 
@@ -33,6 +34,7 @@ pub struct Function {
     /// What a thread that blocks in this function is waiting for, if the name tells.
     pub kind: Option<WaitKind>,
     pub meaning: Option<Meaning>,
+    pub(crate) kernel_role: KernelRole,
     pub language: Option<Language>,
     /// A runtime described it, as Python's does. It is no native code.
     pub is_from_runtime: bool,
@@ -51,6 +53,7 @@ impl Function {
             layer: if is_library { Layer::Runtime } else { Layer::Program },
             kind: None,
             meaning: if is_library { Meaning::of(name, Some((language, module))) } else { None },
+            kernel_role: KernelRole::default(),
             language: Some(language),
             is_from_runtime: true,
         }
@@ -79,6 +82,11 @@ impl Function {
             layer,
             kind: WaitKind::of_function(real_name, layer),
             meaning: if layer == Layer::Runtime { Meaning::of(real_name, None) } else { None },
+            kernel_role: if layer == Layer::Kernel {
+                KernelRole::of(real_name)
+            } else {
+                KernelRole::default()
+            },
             language: file.is_some_and(|file| file.ends_with(".go")).then_some(Language::Go),
             is_from_runtime: false,
         }

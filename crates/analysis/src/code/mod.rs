@@ -3,8 +3,8 @@
 //! A thread's *lane*, its sequence of states, holds no stacks. Each *occurrence* of a stack is stored under the tid
 //! that it concerns, and a query walks a thread's lane and its occurrences together.
 //!
-//! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean, and
-//!   `runtimes` what those of languages' runtimes do.
+//! - `functions`: the functions that frames stand for. `vocabulary` knows what well-known ones mean,
+//!   `runtimes` what those of languages' runtimes do, and `mechanisms` what the kernel's say of a delay.
 //! - `holders`: which thread a tid's stacks belong to.
 //! - `stops`: a thread's times off the CPU, each with its stack.
 //! - `profile`: weighs stacks by samples or by time. `tallies` sums the result, and `flame` makes a tree of it.
@@ -13,6 +13,7 @@
 mod flame;
 mod functions;
 mod holders;
+mod mechanisms;
 mod places;
 mod profile;
 mod runtimes;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use flame::{Flame, FlameNode};
 pub use functions::{Function, FunctionId, Functions};
 use holders::TidHolders;
+pub use mechanisms::Mechanism;
 pub use places::{CodeTarget, Places};
 pub use profile::{Depth, ProfileEntry, ProfileQuery, Weighed, Weighing, Weight, Who};
 pub use runtimes::Meaning;

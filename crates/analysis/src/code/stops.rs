@@ -13,6 +13,9 @@ use runlane_trace::stacks::{Occurrence, StackId, StackRole};
 
 use super::Code;
 
+/// Even a busy recorder sees most waits of this length, so that those at one place all have the same kind of stack.
+const MIN_ALWAYS_SEEN_NANOS: u64 = 250_000_000;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stop {
     /// The wait and the ready intervals together.
@@ -54,6 +57,12 @@ fn brief_stack(stop: &Stop, last: Option<Occurrence>, next: Option<Occurrence>) 
 }
 
 impl Code {
+    fn has_kernel_and_runtime(&self, stack: StackId) -> bool {
+        let mut functions = self.functions_of(stack).map(|function| &self.functions[function]);
+        functions.next().is_some_and(|leaf| leaf.layer.is_kernel())
+            && functions.any(|own| own.is_from_runtime)
+    }
+
     /// A thread's stops that touch `span`, whole and in time order.
     pub fn stops<'a>(
         &'a self,
@@ -107,7 +116,14 @@ impl Code {
             // `reduce` keeps the first occurrence, but uses up the others too.
             let meanwhile = take_until(&mut blocked_stacks, stop.span.to).reduce(|first, _| first);
             last_brief = take_until(&mut brief_stacks, stop.span.to).last().or(last_brief);
-            stop.stack = at_switch_out
+            // The kernel's stack of a switch has no frames of a runtime such as Python's.
+            let own_brief =
+                last_brief.filter(|brief| brief.time >= from && stop.span.nanos() >= MIN_ALWAYS_SEEN_NANOS);
+            let with_runtime = meanwhile
+                .or(own_brief)
+                .filter(|seen| at_switch_out.is_some() && self.has_kernel_and_runtime(seen.stack));
+            stop.stack = with_runtime
+                .or(at_switch_out)
                 .or(meanwhile)
                 .or(just_before)
                 .or_else(|| brief_stack(&stop, last_brief, brief_stacks.peek().copied()))

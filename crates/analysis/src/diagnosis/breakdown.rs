@@ -55,6 +55,10 @@ impl Group {
         // A lock's waits that timed out name no holder, and the others do.
         let held = heaviest(objects.clone().filter(|(object, _)| object.holder.is_some()));
         let (mut object, _) = held.or_else(|| heaviest(objects.clone()))?;
+        let files = objects.clone().filter(|(other, _)| other.kind == ObjectKind::File);
+        if let (ObjectKind::Device, Some((file, _))) = (object.kind, heaviest(files)) {
+            object = Object { kind: file.kind, name: file.name, call: file.call, ..object };
+        }
         // The search for a holder outside the trace is made only for some of the waits.
         let with_call = objects
             .filter_map(|(other, nanos)| Some((other.call.filter(|_| other.name == object.name)?, nanos)));
@@ -62,14 +66,24 @@ impl Group {
         if let (None, Some((call, _))) = (object.holder, with_holder) {
             object.call = Some(call);
         }
+        let of_all = || self.shares.iter().filter_map(|share| Some((share.step.label.object?, share.nanos)));
+        let mechanisms = of_all().filter_map(|(other, nanos)| Some((other.mechanism?, nanos)));
+        object.mechanism = heaviest(mechanisms).map(|(mechanism, _)| mechanism);
+        let devices = of_all().filter_map(|(other, nanos)| Some((other.device?, nanos)));
+        object.device = object.device.or(heaviest(devices).map(|(device, _)| device));
         Some(object)
     }
 
-    /// The names of all the objects that the time was spent on, with most time first.
+    /// The names of all the objects, other than disks, that the time was spent on, with most time first.
     pub fn object_names(&self) -> Vec<NameId> {
         let mut sums: BTreeMap<NameId, u64> = BTreeMap::new();
         for share in &self.shares {
-            if let Some(name) = share.step.label.object.and_then(|object| object.name) {
+            if let Some(name) = share
+                .step
+                .label
+                .object
+                .and_then(|object| object.name.filter(|&name| Some(name) != object.device))
+            {
                 let sum = sums.entry(name).or_default();
                 *sum = sum.saturating_add(share.nanos);
             }

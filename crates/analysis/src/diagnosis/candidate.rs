@@ -104,17 +104,15 @@ impl Candidate {
         // A pool's threads are alike, unless one of them waited for another's work.
         let speaks_for_the_loser = group.key.cause == Cause::ProcessStarts
             || loaded.pool(loser) == loaded.pool(thread) && group.key.cause != Cause::Dependency;
+        let longest_wait =
+            shares.iter().filter_map(|share| share.step.wait).max_by_key(|wait| wait.span.nanos());
+        let stuck_sends = shares.iter().filter_map(|share| Some((share.step.stuck_send?, share.nanos)));
         let finding = Finding {
             cause: group.key.cause,
             thread,
             loser: if speaks_for_the_loser { thread } else { loser },
             loser_count: count_with_most_time(shares.iter().map(|share| (share.step.loser(), share.nanos))),
-            longest_wait: shares
-                .iter()
-                .filter_map(|share| share.step.wait)
-                .map(|wait| wait.span.nanos())
-                .max()
-                .unwrap_or(0),
+            longest_wait: longest_wait.map_or(0, |wait| wait.span.nanos()),
             object: group.object(loaded),
             object_names: Vec::new(),
             kernel: None,
@@ -133,6 +131,11 @@ impl Candidate {
                 step.label.is_shown && (!step.is_inferred || step.wait.is_none() || is_recorded)
             }) > group.nanos / 2,
             is_ongoing: nanos_if(|step| step.wait.is_some_and(|wait| wait.is_ongoing)) > group.nanos / 2,
+            lasts_throughout: longest_wait
+                .is_some_and(|wait| loaded.lasts_throughout(wait.thread, wait.span)),
+            is_work_on_memory: group.key.cause == Cause::Memory
+                && nanos_if(|step| step.wait.is_none()) > group.nanos / 2,
+            stuck_send: heaviest(stuck_sends).map(|(call, _)| call),
             occurrences: (occurrences.round() as u64).max(1),
             worst,
             outliers: outliers.map(|outliers| Outliers {

@@ -78,6 +78,8 @@ pub enum Limit {
     SampledStates,
     /// The recorder was not allowed to read the calls and stacks of this thread's waits.
     HiddenCalls(ThreadIndex),
+    /// A hypervisor took this many nanoseconds from the CPUs, of all that they had in the range.
+    Stolen { nanos: u64, of_all: u64 },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -169,6 +171,11 @@ pub fn explain(loaded: &LoadedTrace, question: &Question) -> Explanation {
     }
     explanation.standstill = Standstill::of(loaded, &explanation.findings, span);
     explanation.limits.extend(thread_with_hidden_calls(loaded, &explanation).map(Limit::HiddenCalls));
+    let stolen = loaded.stolen_nanos(span);
+    let of_all_cpus = span.nanos().saturating_mul(timeline.cpu_count().max(1).into());
+    if stolen > of_all_cpus / POLICY.minor_divisor {
+        explanation.limits.push(Limit::Stolen { nanos: stolen, of_all: of_all_cpus });
+    }
     if timeline.has_sampled_states {
         explanation.limits.push(Limit::SampledStates);
     }

@@ -1,11 +1,12 @@
 //! A *finding* is a group of a subject's steps whose time is well above the subject's baseline.
 
-use runlane_model::activity::NameId;
+use runlane_model::activity::{CallId, NameId};
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 
 use super::{FindingStack, InnerSlice, KernelCounts, Occasion, Route, Step, SubjectKind};
 use crate::LoadedTrace;
+use crate::code::Mechanism;
 use crate::graph::ThreadWait;
 use crate::labels::{Cause, Object, ObjectKind, SmallCore};
 use crate::policy::POLICY;
@@ -52,6 +53,12 @@ pub struct Finding {
     pub is_shown: bool,
     /// The wait had not ended when the recording did.
     pub is_ongoing: bool,
+    /// That wait had also begun before the recording did.
+    pub lasts_throughout: bool,
+    /// The cause is a shortage or the managing of memory, and most of the time was running in the kernel.
+    pub is_work_on_memory: bool,
+    /// The call in which the victim waited to send to a peer on this machine that did not read.
+    pub stuck_send: Option<CallId>,
     /// The number of a family's members that lost time to it, or for any other subject the number of waits or runs.
     pub occurrences: u64,
     /// The occurrence that lost most.
@@ -82,6 +89,20 @@ impl Finding {
     /// The thread that is to blame, if any.
     pub fn culprit(&self) -> Option<ThreadIndex> {
         self.object?.holder
+    }
+
+    pub fn mechanism(&self) -> Option<Mechanism> {
+        self.object?.mechanism
+    }
+
+    /// Whether the time went to a thread's own work, page faults included.
+    pub fn is_running(&self) -> bool {
+        self.cause.is_running() || self.cause == Cause::Memory && self.mechanism().is_none()
+    }
+
+    /// The thread of another program that filled the disk which was waited for.
+    pub fn noisy_neighbour(&self) -> Option<ThreadIndex> {
+        if self.cause == Cause::Disk { self.culprit() } else { None }
     }
 
     pub fn is_on(&self, kind: ObjectKind) -> bool {

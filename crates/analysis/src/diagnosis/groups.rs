@@ -13,6 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::account::{Account, Share};
 use super::path::Step;
 use crate::LoadedTrace;
+use crate::code::Mechanism;
 use crate::labels::{Cause, ObjectKind};
 use crate::pools::PoolId;
 
@@ -54,6 +55,7 @@ pub struct GroupKey {
     pub object_name: Option<NameId>,
     /// The system call, where the object has no name in the key.
     pub call_name: Option<NameId>,
+    pub mechanism: Option<Mechanism>,
     pub holder_pool: Option<PoolId>,
     /// The pool of the thread that lost the time.
     pub loser_pool: Option<PoolId>,
@@ -72,6 +74,7 @@ impl GroupKey {
             object_kind: step.label.object.map(|object| object.kind),
             object_name: step.label.object.and_then(|object| object.name),
             call_name: None,
+            mechanism: step.label.mechanism(),
             holder_pool,
             loser_pool: loaded.pool(step.loser()),
             site: step.wait.map_or(0, |wait| loaded.site(wait.stack).id),
@@ -102,7 +105,22 @@ impl GroupKey {
         }
         match cause {
             Cause::ProcessStarts => GroupKey { doing: Doing::Running, loser_pool: None, site: 0, ..key },
+            // One sync waits for its data and then for the journal, and the recorder sees the file of only some waits.
+            Cause::Disk if key.mechanism.is_some() => GroupKey {
+                object_kind: Some(ObjectKind::Device),
+                object_name: step.label.object.and_then(|object| object.device),
+                call_name: None,
+                mechanism: key.mechanism.filter(|&mechanism| mechanism == Mechanism::Read),
+                site: 0,
+                ..key
+            },
             Cause::Gc => GroupKey { site: 0, ..key },
+            // A shortage of memory meets a thread wherever it is, and makes it run and wait in turn.
+            Cause::Memory => {
+                GroupKey { doing: Doing::Waiting, object_name: None, call_name: None, site: 0, ..key }
+            }
+            // A thread that waits to connect tries again from several places.
+            Cause::Network if key.mechanism.is_some() => GroupKey { site: 0, ..key },
             Cause::Lock if key.object_kind == Some(ObjectKind::Goroutines) => key,
             _ if cause.is_of_a_crowd() => {
                 GroupKey { doing: Doing::Ready, holder_pool: None, loser_pool: None, site: 0, ..key }

@@ -39,6 +39,7 @@ pub use breakdown::{BreakdownRow, ByCause};
 pub use build::{Build, Command};
 pub use explanation::{AccountedSubject, Explanation, Limit, explain};
 pub use findings::{Finding, Outliers};
+pub(crate) use groups::heaviest;
 pub use hot_code::HotSpot;
 pub use inner_slices::InnerSlice;
 pub use path::Step;
@@ -49,6 +50,7 @@ pub use route::{Leg, Route};
 pub use running::KernelCounts;
 pub use stacks::{FindingStack, Role};
 pub use standstill::Standstill;
+pub(crate) use subjects::is_kernel_thread;
 pub use subjects::{Occasion, SubjectKind, WorkItem, is_profiler};
 
 pub use crate::labels::{Cause, Label, MonitorContention, Object, ObjectKind, SmallCore};

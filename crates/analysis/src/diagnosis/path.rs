@@ -1,11 +1,13 @@
 //! The critical path: a thread's own time, and for each of its waits the path of whoever ended that wait.
 
+use runlane_model::activity::CallId;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, WaitTarget};
 use runlane_trace::stacks::{StackId, StackRole, Unit};
 
 use super::goroutines::Holdup;
 use super::hot_code::telling_function;
 use crate::LoadedTrace;
+use crate::code::Mechanism;
 use crate::graph::chain::MAX_HOPS;
 use crate::graph::{Expiry, Idleness, Link, Proof, Wait};
 use crate::labels::{self, Cause, Label, Object, ObjectKind, Queueing};
@@ -23,6 +25,8 @@ pub struct Step {
     pub wait: Option<LabelledWait>,
     /// The thread whose event loop stood still for this step, in a wait on the way to it.
     pub blocked_loop: Option<ThreadIndex>,
+    /// The call of a wait on the way to this step, if that was on a stuck TCP connection.
+    pub stuck_send: Option<CallId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,6 +63,7 @@ struct Approach {
     follows_flows: bool,
     enclosing: Option<Enclosing>,
     blocked_loop: Option<ThreadIndex>,
+    stuck_send: Option<CallId>,
 }
 
 impl Approach {
@@ -188,15 +193,14 @@ impl<'a> Walker<'a> {
         let state = interval.state;
         match state {
             State::Unknown => self.cover_unknown(thread, part, approach),
-            State::Running { cpu, .. } if approach.hops == 0 || self.own.binary_search(&thread).is_ok() => {
-                labels::of_run(loaded, cpu, part, &mut |span, label| {
-                    self.push_own(thread, span, state, label, approach)
-                });
-            }
-            State::Running { .. } => {
-                let object = Some(Object::held_by(ObjectKind::Thread, Some(thread)));
-                let label = Label { cause: Cause::Dependency, object, is_shown: !approach.is_inferred };
-                self.push(thread, part, state, label, None, approach);
+            State::Running { cpu, .. } => {
+                let mut from = part.from;
+                for (span, label) in labels::work_on_memory(loaded, thread, part) {
+                    self.cover_run(thread, state, cpu, Span::new(from, span.from), approach);
+                    self.push(thread, span, state, label, None, approach);
+                    from = span.to;
+                }
+                self.cover_run(thread, state, cpu, Span::new(from, part.to), approach);
             }
             State::Ready { .. } => {
                 let queueing = Queueing::of(loaded.timeline, thread, interval, part);
@@ -206,11 +210,32 @@ impl<'a> Walker<'a> {
                 {
                     approach.enclosing = Some(Enclosing { label, ..lock });
                 }
-                self.push(thread, part, state, loaded.label_of_ready(queueing.as_ref()), None, approach);
+                let label = loaded.label_of_ready(thread, interval.span, queueing.as_ref());
+                self.push(thread, part, state, label, None, approach);
             }
             State::Waiting(reason) => {
                 self.cover_wait(&loaded.wait(thread, interval.span, reason), part, approach)
             }
+        }
+    }
+
+    /// Covers running that is the thread's own work.
+    fn cover_run(
+        &mut self,
+        thread: ThreadIndex,
+        state: State,
+        cpu: Option<u32>,
+        run: Span,
+        approach: Approach,
+    ) {
+        if approach.hops == 0 || self.own.binary_search(&thread).is_ok() {
+            labels::of_run(self.loaded, cpu, run, &mut |span, label| {
+                self.push_own(thread, span, state, label, approach)
+            });
+        } else {
+            let object = Some(Object::held_by(ObjectKind::Thread, Some(thread)));
+            let label = Label { cause: Cause::Dependency, object, is_shown: !approach.is_inferred };
+            self.push(thread, run, state, label, None, approach);
         }
     }
 
@@ -229,6 +254,7 @@ impl<'a> Walker<'a> {
         let is_idle_holder = approach.lock().is_some() && idleness == Idleness::Idle;
         let is_followed = matches!(label.cause, Cause::Lock | Cause::Dependency)
             && approach.hops < MAX_HOPS
+            && label.mechanism() != Some(Mechanism::FrozenFileSystem)
             && !is_idle_holder;
         // The two ends of a connection each seem to wait for the other while a message is on its way.
         let leads_on = |link: &Link| {
@@ -242,6 +268,9 @@ impl<'a> Walker<'a> {
         let mut onward = approach.through(link);
         if self.loaded.site(stack).holds_up_event_loop {
             onward.blocked_loop = onward.blocked_loop.or(Some(thread));
+        }
+        if let Some(call) = wait.call.filter(|call| self.loaded.call(call.id).tcp_trouble.is_some()) {
+            onward.stuck_send = Some(call.id);
         }
         if label.cause == Cause::Lock {
             let outer = approach.lock();
@@ -333,8 +362,8 @@ impl<'a> Walker<'a> {
         if span.nanos() == 0 {
             return;
         }
-        let Approach { is_inferred, blocked_loop, .. } = approach;
-        let mut step = Step { thread, span, state, label, is_inferred, wait, blocked_loop };
+        let Approach { is_inferred, blocked_loop, stuck_send, .. } = approach;
+        let mut step = Step { thread, span, state, label, is_inferred, wait, blocked_loop, stuck_send };
         // A disk, a sleep or a busy CPU would be a cause however few round trips or processes there were.
         let is_overhead = matches!(
             label.cause,

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 
 use runlane_trace::base::capped::CappedSum;
-use runlane_trace::event::{Span, ThreadIndex};
+use runlane_trace::event::{Span, ThreadIndex, WaitReason, WaitTarget};
 
 use super::account::scaled;
 use super::baselines::Accounted;
@@ -15,6 +15,8 @@ use super::groups::Doing;
 use super::subjects::{Baseline, SubjectKind};
 use super::{Cause, Finding};
 use crate::LoadedTrace;
+use crate::code::Mechanism;
+use crate::graph::Wait;
 use crate::policy::POLICY;
 
 /// Each candidate is set against all that rank before it, so only this many of the heaviest take part.
@@ -66,9 +68,20 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
     let is_named = |own: &Accounted| own.subject.kind != SubjectKind::Command;
     let has_asked = standings.first() == Some(&Standing::Asked)
         && (is_of_one_command || subjects.first().is_some_and(is_named));
+    let process = |thread: ThreadIndex| loaded.timeline.thread(thread).process;
+    let neighbours: Vec<Option<u32>> =
+        candidates.iter().flatten().filter_map(|own| own.finding.noisy_neighbour()).map(process).collect();
+    // A program that fills a disk waits for that disk too, but is not its victim.
+    let is_noisy_neighbour = |finding: &Finding| {
+        finding.cause == Cause::Disk
+            && finding.noisy_neighbour().is_none()
+            && neighbours.contains(&process(finding.loser))
+    };
     let weighed = |candidate: Candidate| {
         let mut standing = standings[candidate.subject];
-        if standing == Standing::Stall && (has_asked || is_self_inflicted(loaded, &candidate.finding)) {
+        let is_own_doing =
+            is_self_inflicted(loaded, &candidate.finding) || is_noisy_neighbour(&candidate.finding);
+        if standing == Standing::Stall && (has_asked || is_own_doing) {
             standing = Standing::Aside;
         }
         if standing == Standing::OnScreen && has_asked {
@@ -98,9 +111,15 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
             && standings[candidate.subject] == Standing::Stall
             && matches!(candidate.finding.cause, Cause::Sleep | Cause::Unknown)
     };
-    let telling =
-        candidates.into_iter().flatten().filter(|own| !is_told_by_command(own) && !is_background_wait(own));
+    let telling = candidates.into_iter().flatten().filter(|own| {
+        !is_told_by_command(own)
+            && !is_background_wait(own)
+            && (has_asked || !may_await_news(loaded, &own.finding))
+    });
     let mut all: Vec<Ranked> = telling.map(weighed).collect();
+    if !is_of_one_command {
+        put_victims_first(&mut all);
+    }
     lead_with_the_worst_program(&mut all);
     all.sort_by_key(|ranked| Reverse(ranked.weight));
     all.truncate(MAX_CANDIDATES);
@@ -125,6 +144,37 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
     };
     kept.retain(|ranked| ranked.weight >= min_weight && is_news(ranked));
     kept.into_iter().map(|ranked| ranked.candidate).collect()
+}
+
+/// Whether a thread of a whole machine waited from before the recording for something that may never be meant to come
+/// soon, as a subscriber does for its server. The trace has no request of it that is still unanswered.
+fn may_await_news(loaded: &LoadedTrace, finding: &Finding) -> bool {
+    let is_interruptible = |wait: Wait| wait.reason != WaitReason::UNINTERRUPTIBLE;
+    finding.lasts_throughout
+        && loaded.timeline.coverage.filter.is_none()
+        && matches!(finding.cause, Cause::Network | Cause::Dependency | Cause::Sleep | Cause::Unknown)
+        && finding.mechanism().is_none()
+        && finding.stuck_send.is_none()
+        && finding.target(loaded) != Some(WaitTarget::Stopped)
+        && loaded.wait_at(finding.loser, finding.worst.middle()).is_some_and(is_interruptible)
+}
+
+/// On a whole machine, a process that was merely busy weighs less than the worst that anybody waited for, however long
+/// it ran.
+fn put_victims_first(all: &mut [Ranked]) {
+    let stalls = all.iter().filter(|own| own.standing == Standing::Stall);
+    let Some(worst) = stalls.map(|own| own.weight).max().filter(|&worst| worst >= POLICY.min_cost) else {
+        return;
+    };
+    let is_busy = |own: &Ranked| {
+        own.standing == Standing::Aside && own.candidate.finding.subject_kind == SubjectKind::Running
+    };
+    let busiest = all.iter().filter(|own| is_busy(own)).map(|own| own.weight).max().unwrap_or(0);
+    if busiest >= worst {
+        for busy in all.iter_mut().filter(|own| is_busy(own)) {
+            busy.weight = scaled(busy.weight, worst - 1, busiest);
+        }
+    }
 }
 
 /// The first finding about a program's frames tells of all that it missed, so it weighs as much as all their causes.
@@ -174,7 +224,7 @@ fn wall_nanos(candidate: &Candidate, is_by_member: bool) -> u64 {
 fn is_self_inflicted(loaded: &LoadedTrace, finding: &Finding) -> bool {
     let is_own_crowd =
         finding.culprit().is_some_and(|rival| loaded.pool(rival) == loaded.pool(finding.thread));
-    finding.cause == Cause::Sleep && finding.outliers.is_none()
+    finding.cause == Cause::Sleep && finding.outliers.is_none() && finding.stuck_send.is_none()
         || finding.cause.is_of_a_crowd() && is_own_crowd
 }
 
@@ -187,7 +237,8 @@ fn precedence(loaded: &LoadedTrace, Ranked { candidate, standing, .. }: &Ranked)
         _ if finding.is_convoy => 0,
         Cause::PriorityInversion | Cause::Deadlock => 1,
         Cause::Lock | Cause::Dependency | Cause::Throttled => 2,
-        cause if cause.is_running() => 4,
+        Cause::Disk if finding.noisy_neighbour().is_some() => 2,
+        _ if finding.is_running() => 4,
         _ => 3,
     };
     // A convoy has no typical member to compare with, since all of its threads queue all the time.
@@ -220,6 +271,22 @@ pub fn is_same_trouble(loaded: &LoadedTrace, one: &Finding, other: &Finding) -> 
         // These are the whole machine's.
         (Cause::Overload, Cause::Overload) | (Cause::WakeLatency, Cause::WakeLatency) => true,
         (Cause::Gc, Cause::Gc) => process(one) == process(other),
+        (Cause::Memory, Cause::Memory) if one.mechanism().is_some() && other.mechanism().is_some() => {
+            let cgroup = |finding: &Finding| loaded.cgroup_of(finding.loser, finding.worst.from);
+            match (one.mechanism(), other.mechanism()) {
+                (Some(Mechanism::Fork), _) | (_, Some(Mechanism::Fork)) => {
+                    one.mechanism() == other.mechanism() && process(one) == process(other)
+                }
+                // Reclaim, refaults and swap are sides of one shortage.
+                _ => cgroup(one) == cgroup(other),
+            }
+        }
+        (Cause::Lock, Cause::Lock) if one.mechanism() == Some(Mechanism::FrozenFileSystem) => {
+            one.mechanism() == other.mechanism() && one.worst.overlaps(other.worst)
+        }
+        (Cause::Disk, Cause::Disk) if one.noisy_neighbour().is_some() => {
+            pool(one.culprit()) == pool(other.culprit())
+        }
         (Cause::Lock, Cause::Lock) if one.is_for_the_gil(loaded) && other.is_for_the_gil(loaded) => {
             process(one) == process(other)
         }
@@ -259,7 +326,7 @@ impl Ranked {
         // A thread's own running and its own delays are different time, however closely they alternate.
         if own.finding.loser == its.finding.loser
             && own.finding.cause.is_of_a_crowd()
-            && its.finding.cause.is_running()
+            && its.finding.is_running()
         {
             return false;
         }
@@ -268,7 +335,7 @@ impl Ranked {
                 own.finding.culprit().is_some_and(|culprit| loaded.pool(culprit) == loaded.pool(thread));
             thread == own.finding.thread || own.involved.contains(&thread) || is_of_culprits_pool
         };
-        let is_related = if own.finding.cause.is_running() {
+        let is_related = if own.finding.is_running() {
             is_party(its.finding.loser)
         } else {
             is_party(its.finding.thread)
@@ -300,8 +367,11 @@ impl Ranked {
         {
             finding.busy_meanwhile = finding.busy_meanwhile.or(Some(other.thread));
         } else if is_same || finding.cause == other.cause {
+            let neighbour = finding.noisy_neighbour();
             finding.other_victims.extend(other.other_victims.into_iter().chain([other.thread]));
-            finding.other_victims.retain(|&victim| victim != finding.thread && victim != finding.loser);
+            finding.other_victims.retain(|&victim| {
+                ![Some(finding.thread), Some(finding.loser), neighbour].contains(&Some(victim))
+            });
             finding.other_victims.sort_unstable();
             finding.other_victims.dedup();
         }

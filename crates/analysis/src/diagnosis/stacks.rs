@@ -183,6 +183,13 @@ impl Candidate {
                     *weights.entry(share.step.wait.map_or(StackId::EMPTY, |wait| wait.stack)).or_default() +=
                         share.nanos;
                 }
+                if self.finding.is_work_on_memory {
+                    return Some(found(
+                        Role::Loser,
+                        true,
+                        HotSpot::of(code, &self.group.sampled_stacks(loaded))?,
+                    ));
+                }
                 Some(found(Role::Loser, false, HotSpot::of(code, &heaviest_first(weights))?))
             }
             Doing::Ready => {

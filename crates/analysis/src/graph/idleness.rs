@@ -15,7 +15,7 @@ use runlane_trace::stacks::StackId;
 use super::sites::Site;
 use super::{Expiry, WaitCall};
 use crate::LoadedTrace;
-use crate::code::WaitKind;
+use crate::code::{Mechanism, WaitKind};
 use crate::policy::POLICY;
 
 /// How the waits at a site end is told from this many of them.
@@ -145,6 +145,7 @@ impl LoadedTrace<'_> {
             return Idleness::Idle;
         }
         if is_always_blocked(kind, reason)
+            || site.mechanism.is_some_and(Mechanism::is_of_memory)
             || site.is_collecting
             || site.holds_up_event_loop
             || self.convoy_during(thread, span, kind, waker).is_some()
@@ -178,6 +179,7 @@ impl LoadedTrace<'_> {
         let is_event_loop = || self.call_shape(call.id) == CallShape::Epoll;
         match call.target {
             _ if call.holder.is_some() && self.deadlock(thread, span).is_some() => Some(Idleness::Blocked),
+            _ if self.call(call.id).tcp_trouble.is_some() && !call.is_borrowed => Some(Idleness::Blocked),
             WaitTarget::Listener | WaitTarget::Terminal | WaitTarget::Signal => Some(Idleness::Idle),
             WaitTarget::Stopped | WaitTarget::Collector => Some(Idleness::Blocked),
             WaitTarget::Server if !is_event_loop() => Some(Idleness::Blocked),

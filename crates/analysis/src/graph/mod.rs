@@ -210,6 +210,15 @@ impl LoadedTrace<'_> {
         later.all(|next| next.span.from < span.to || next.state == State::Unknown)
     }
 
+    /// Whether the thread was already in the wait `span` when the trace first shows it, and never left that.
+    pub(crate) fn lasts_throughout(&self, thread: ThreadIndex, span: Span) -> bool {
+        let mut earlier = self.timeline.history(thread).intervals_back_from(span.from);
+        self.timeline.thread(thread).started.is_none()
+            && earlier.all(|own| own.span.from >= span.from || own.state == State::Unknown)
+            && !POLICY.is_major(span.from - self.timeline.span.from, self.timeline.span.nanos())
+            && self.never_ends(thread, span)
+    }
+
     /// The stack that a thread left its CPU in before `span`, which is part of a wait or of a ready interval.
     pub(crate) fn stack_off_cpu(&self, thread: ThreadIndex, span: Span) -> StackId {
         let Some(code) = self.code.filter(|code| code.has_stop_stacks()) else { return StackId::EMPTY };

@@ -8,7 +8,7 @@ use runlane_trace::stacks::StackId;
 use rustc_hash::FxBuildHasher;
 
 use crate::LoadedTrace;
-use crate::code::{Code, Depth, FunctionId, Layer, Meaning, WaitKind};
+use crate::code::{Code, Depth, FunctionId, Layer, Meaning, Mechanism, WaitKind};
 
 /// This many of the innermost functions tell sites apart. A recorder may not have unwound much further.
 const COMPARED_FUNCTIONS: usize = 12;
@@ -18,6 +18,7 @@ pub struct Site {
     /// A hash of the innermost functions, or 0 if there is no stack.
     pub id: u64,
     pub kind: Option<WaitKind>,
+    pub mechanism: Option<Mechanism>,
     pub is_collecting: bool,
     pub holds_up_event_loop: bool,
     /// It is in one of a runtime's own threads.
@@ -46,6 +47,7 @@ impl Site {
         Site {
             id,
             kind: code.wait_kind(stack),
+            mechanism: code.mechanism_of_wait(stack),
             is_collecting: code.means(stack, Meaning::CollectsGarbage),
             holds_up_event_loop: code.holds_up_event_loop(stack),
             serves_runtime: code.means(stack, Meaning::ServesRuntime),

@@ -7,7 +7,7 @@ pub enum Cause {
     SlowCpu,
     /// The thread ran in the kernel, in its own system calls.
     SystemCalls,
-    /// The thread ran in the kernel, in page faults.
+    /// The thread ran in the kernel, in page faults, or was held up by a shortage of memory.
     Memory,
     /// The thread ran only to wait, as by yielding in a loop.
     Spinning,
@@ -72,14 +72,13 @@ impl Cause {
         }
     }
 
-    /// Whether the time went to a thread's own running.
+    /// Whether the cause is always a thread's own running.
     pub fn is_running(self) -> bool {
         matches!(
             self,
             Cause::Compute
                 | Cause::SlowCpu
                 | Cause::SystemCalls
-                | Cause::Memory
                 | Cause::Spinning
                 | Cause::Imports
                 | Cause::ClassLoading

@@ -8,6 +8,11 @@ use crate::activity::disk::ending;
 use crate::code::WaitKind;
 use crate::graph::{Wait, is_for_a_page};
 
+/// Whether the wait's own stack, call or reason says that it is for a disk.
+pub(super) fn is_for_a_disk(wait: &Wait) -> bool {
+    matches!(wait.kind, Some(WaitKind::Disk | WaitKind::PageFault)) || is_for_a_page(wait.reason)
+}
+
 pub fn label(loaded: &LoadedTrace, wait: &Wait) -> Option<Label> {
     let LoadedTrace { activity, timeline, .. } = *loaded;
     let is_said_to_be = wait.kind == Some(WaitKind::Disk) || is_for_a_page(wait.reason);

@@ -9,20 +9,27 @@ mod collector;
 mod crowding;
 mod deadlock;
 mod dependency;
+mod devices;
 mod disk;
+mod kernel_locks;
 mod lock;
+mod memory;
 mod outside;
 mod process_starts;
 mod queueing;
+mod quota;
 mod running;
 mod slices;
+mod tcp;
 
 use std::sync::OnceLock;
 
 use runlane_model::activity::{CallId, NameId};
-use runlane_trace::event::ThreadIndex;
+use runlane_trace::event::{Span, ThreadIndex};
+use rustc_hash::FxHashMap;
 
 pub use cause::Cause;
+pub(crate) use memory::of_run as work_on_memory;
 pub(crate) use process_starts::of_short_lived;
 pub use queueing::is_background;
 pub(crate) use queueing::{Queueing, priority_before};
@@ -31,6 +38,7 @@ pub(crate) use running::of_run;
 pub use slices::MonitorContention;
 
 use crate::LoadedTrace;
+use crate::code::Mechanism;
 use crate::graph::Wait;
 
 const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
@@ -38,6 +46,9 @@ const WAIT_SOURCES: &[fn(&LoadedTrace, &Wait) -> Option<Label>] = &[
     slices::label,
     slices::stopped_by_pause,
     collector::label,
+    tcp::label,
+    memory::label,
+    kernel_locks::label,
     calls::label,
     disk::label,
     queueing::rate_controlled,
@@ -63,6 +74,11 @@ pub(crate) struct LabelMemo {
     switch_counts: OnceLock<Vec<OnceLock<u64>>>,
     used_cpus: OnceLock<Vec<u32>>,
     slices: OnceLock<slices::SliceLabels>,
+    /// Whether any stack has a function of the kernel's work on memory.
+    has_work_on_memory: OnceLock<bool>,
+    /// By cgroup, the spans in which most of what it read had been evicted.
+    refaulting: OnceLock<FxHashMap<String, Vec<Span>>>,
+    write_samples: OnceLock<devices::WriteSamples>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -88,6 +104,8 @@ pub enum ObjectKind {
     Timer,
     /// Running in the kernel, or running that has no samples in a recording that may not sample the kernel.
     Kernel,
+    /// The machine's or a cgroup's memory.
+    Memory,
     /// A garbage collector.
     Collector,
     /// What parked goroutines waited for, while Go's threads had nothing to run.
@@ -112,6 +130,7 @@ impl ObjectKind {
             ObjectKind::Socket => "socket",
             ObjectKind::Timer => "timer",
             ObjectKind::Kernel => "kernel",
+            ObjectKind::Memory => "memory",
             ObjectKind::Collector => "collector",
             ObjectKind::Goroutines => "goroutines",
         }
@@ -127,6 +146,11 @@ pub struct Object {
     pub holder: Option<ThreadIndex>,
     /// The call that waited on it.
     pub call: Option<CallId>,
+    pub mechanism: Option<Mechanism>,
+    /// The disk, as its requests give it.
+    pub device: Option<NameId>,
+    /// The cause may be shown, but who the holder is is only likely.
+    pub is_holder_likely: bool,
 }
 
 impl Object {
@@ -140,7 +164,15 @@ impl Object {
     }
 
     pub const fn held_by(kind: ObjectKind, holder: Option<ThreadIndex>) -> Object {
-        Object { kind, name: None, holder, call: None }
+        Object {
+            kind,
+            name: None,
+            holder,
+            call: None,
+            mechanism: None,
+            device: None,
+            is_holder_likely: false,
+        }
     }
 }
 
@@ -168,6 +200,10 @@ impl Label {
         self.object?.holder
     }
 
+    pub fn mechanism(self) -> Option<Mechanism> {
+        self.object?.mechanism
+    }
+
     pub fn is_on(self, kind: ObjectKind) -> bool {
         self.object.is_some_and(|object| object.kind == kind)
     }
@@ -176,13 +212,19 @@ impl Label {
 impl LoadedTrace<'_> {
     pub fn label_of_wait(&self, wait: &Wait) -> Label {
         let label = WAIT_SOURCES.iter().find_map(|source| source(self, wait)).unwrap_or(Label::UNKNOWN);
-        calls::with_call(self, wait, label)
+        devices::with_device(self, wait, calls::with_call(self, wait, label))
     }
 
-    /// `queueing` is `None` if the trace does not show which CPU the thread was ready for.
-    pub(crate) fn label_of_ready(&self, queueing: Option<&Queueing>) -> Label {
-        let label =
-            queueing.and_then(|queueing| READY_SOURCES.iter().find_map(|source| source(self, queueing)));
+    /// The label of a part of the whole interval `ready`. `queueing` is `None` if the trace does not show which CPU the
+    /// thread was ready for.
+    pub(crate) fn label_of_ready(
+        &self,
+        thread: ThreadIndex,
+        ready: Span,
+        queueing: Option<&Queueing>,
+    ) -> Label {
+        let label = quota::label(self, thread, ready)
+            .or_else(|| READY_SOURCES.iter().find_map(|source| source(self, queueing?)));
         // The thread surely waited for a CPU, even if the trace does not show what had it.
         label.unwrap_or(Label::likely(Cause::Overload, Object::of(ObjectKind::Cpu)))
     }

@@ -6,13 +6,14 @@
 
 use runlane_trace::base::limits;
 use runlane_trace::event::{
-    ActivityEvent, BlockingCall, CounterValue, DiskRequest, Interrupt, InterruptKind, Leftover, Pid, Slice,
-    Span, Tid, Time,
+    ActivityEvent, BlockingCall, CounterValue, DiskName, DiskRequest, Interrupt, InterruptKind, Leftover,
+    Membership, Pid, Slice, Span, Tid, Time,
 };
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, Call, CallSighting, Counter, FlowLink, Frames, Holder, NameId, Request, SliceTrack, Source,
+    Activity, Call, CallSighting, Counter, FlowLink, Frames, Holder, NameId, NamedDisk, Request, SliceTrack,
+    Source,
 };
 use crate::timeline::{TidIndex, Timeline};
 
@@ -40,6 +41,7 @@ impl<'a> ActivityBuilder<'a> {
             interrupts: Default::default(),
             disks: Default::default(),
             calls: Default::default(),
+            cgroups: Default::default(),
             flows: Vec::new(),
             frames: Default::default(),
             leftovers: Default::default(),
@@ -67,9 +69,21 @@ impl<'a> ActivityBuilder<'a> {
             ActivityEvent::Counter(value) => self.add_counter_value(value),
             ActivityEvent::Interrupt(interrupt) => self.add_interrupt(interrupt),
             ActivityEvent::Disk(request) => self.add_request(request),
-            // Calls, usage and flows have no lanes, so they do not widen the extent.
+            // The rest have no lanes, so they do not widen the extent.
             ActivityEvent::Call(call) => {
                 if self.add_call(call).is_none() {
+                    self.leave_out(Leftover::BeyondLimit, 1);
+                }
+                return;
+            }
+            ActivityEvent::Membership(member) => {
+                if self.add_membership(member).is_none() {
+                    self.leave_out(Leftover::BeyondLimit, 1);
+                }
+                return;
+            }
+            ActivityEvent::DiskName(disk) => {
+                if self.add_disk_name(disk).is_none() {
                     self.leave_out(Leftover::BeyondLimit, 1);
                 }
                 return;
@@ -223,6 +237,41 @@ impl<'a> ActivityBuilder<'a> {
         Some(())
     }
 
+    /// Returns `None` if a name exceeds the limit on names.
+    fn add_disk_name(&mut self, disk: &DiskName) -> Option<()> {
+        let Activity { names, disks, .. } = &mut self.activity;
+        let name = names.add(&disk.name)?;
+        let unmounted = NamedDisk { name, mount_points: Vec::new() };
+        let named = disks.named.entry(names.add(&disk.device)?).or_insert(unmounted);
+        if !disk.mount_point.is_empty() {
+            named.mount_points.push(names.add(&disk.mount_point)?);
+        }
+        Some(())
+    }
+
+    /// Other tools do not record disks' names, but ext4 calls the thread of a disk's journal `jbd2/vdb-8`.
+    fn name_disks_by_their_journals(&mut self) {
+        let Activity { names, disks, .. } = &mut self.activity;
+        for request in &disks.requests {
+            if !disks.named.contains_key(&request.device)
+                && let Some(issuer) = request.thread.and_then(|own| self.timeline.thread(own).name.as_deref())
+                && let Some((name, _)) = issuer.strip_prefix("jbd2/").and_then(|rest| rest.rsplit_once('-'))
+                && let Some(name) = names.add(name)
+            {
+                disks.named.insert(request.device, NamedDisk { name, mount_points: Vec::new() });
+            }
+        }
+    }
+
+    /// Returns `None` if the cgroup's path exceeds the limit on names.
+    fn add_membership(&mut self, member: &Membership) -> Option<()> {
+        if let Some(process) = self.holder(Some(member.tid), None, member.time).process {
+            let cgroup = self.activity.names.add(&member.cgroup)?;
+            self.activity.cgroups.add(process, member.time, cgroup);
+        }
+        Some(())
+    }
+
     /// Returns `None` if the call exceeds the limit on names. The call of a thread with no lane explains nothing.
     fn add_call(&mut self, call: &BlockingCall) -> Option<()> {
         let Activity { names, calls, threads, .. } = &mut self.activity;
@@ -234,6 +283,7 @@ impl<'a> ActivityBuilder<'a> {
             name: name(&call.name)?,
             target: facts.target,
             is_write: facts.is_write,
+            tcp_trouble: facts.tcp_trouble,
             object: name(&call.object)?,
             holder_pid: facts.holder_pid,
             holder_name: name(&call.holder_name)?,
@@ -255,6 +305,7 @@ impl<'a> ActivityBuilder<'a> {
     pub fn finish(mut self) -> Activity {
         let too_deep = self.activity.interrupts.seal(self.timeline);
         self.leave_out(Leftover::BeyondLimit, too_deep);
+        self.name_disks_by_their_journals();
         let Activity { names, tracks, counters, disks, .. } = &mut self.activity;
         let order = |holder: Holder| (holder.thread, holder.pid, holder.tid, holder.cpu);
         tracks.iter_mut().for_each(SliceTrack::seal);

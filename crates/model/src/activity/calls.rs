@@ -4,7 +4,7 @@
 //! runlane's recorder saw the thread in it.
 
 use runlane_trace::base::limits;
-use runlane_trace::event::{Pid, Span, ThreadIndex, Time, Timeout, UsageCounts, WaitTarget};
+use runlane_trace::event::{Pid, Span, TcpTrouble, ThreadIndex, Time, Timeout, UsageCounts, WaitTarget};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,8 @@ const MAX_BORROWING_NANOS: u64 = 12_000_000;
 const BORROWING_REACH_NANOS: i64 = 1_000_000_000;
 /// Calls nest, as a file access does in a system call, but never this deep.
 const MAX_NESTED: usize = 8;
+/// A wait on a connection is seen again only when its description changes, and so seldom more often than this.
+const MAX_SEARCHED_FOR_TROUBLE: usize = 8;
 
 /// The span in which to look for a brief wait to borrow from, or `None` if `wait` is too long to borrow.
 pub fn borrowing_reach(wait: Span) -> Option<Span> {
@@ -35,6 +37,7 @@ pub struct Call {
     pub name: Option<NameId>,
     pub target: WaitTarget,
     pub is_write: bool,
+    pub tcp_trouble: Option<TcpTrouble>,
     pub object: Option<NameId>,
     pub holder_pid: Option<Pid>,
     pub holder_name: Option<NameId>,
@@ -137,6 +140,14 @@ impl Calls {
     pub fn of_wait(&self, thread: ThreadIndex, wait: Span, time: Time) -> Option<CallSighting> {
         let is_instant = |sighting: &&CallSighting| sighting.span.nanos() == 0;
         let within = self.sightings_in(thread, wait);
+        // A connection's trouble may show only some time into the wait that it causes.
+        if let Some(troubled) = within
+            .iter()
+            .take(MAX_SEARCHED_FOR_TROUBLE)
+            .find(|seen| self.get(seen.call).tcp_trouble.is_some())
+        {
+            return Some(*troubled);
+        }
         let (earlier, later) = within.split_at(within.partition_point(|sighting| sighting.span.to <= time));
         if let Some(seen) = earlier.last().or(later.first()).filter(is_instant) {
             return Some(*seen);

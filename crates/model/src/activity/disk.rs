@@ -1,5 +1,7 @@
 //! Disk requests, and the rows in which each device's are drawn.
 
+use std::collections::BTreeMap;
+
 use runlane_trace::event::{DiskOperation, Span, ThreadIndex, Tid, Time};
 use serde::{Deserialize, Serialize};
 
@@ -34,11 +36,20 @@ pub struct Device {
     pub rows: Vec<Spans<u32>>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct NamedDisk {
+    /// The name in `/dev`.
+    pub name: NameId,
+    pub mount_points: Vec<NameId>,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Disks {
     /// All requests, sorted by start.
     pub requests: Vec<Request>,
     pub devices: Vec<Device>,
+    /// By the numbers that requests give for a device.
+    pub named: BTreeMap<NameId, NamedDisk>,
     /// The indices of the complete requests, sorted by end.
     by_end: Vec<u32>,
 }
@@ -71,7 +82,7 @@ impl Disks {
     }
 
     /// The indices of the requests that were complete by `time`, the latest first.
-    pub fn completed_by(&self, time: Time) -> impl Iterator<Item = u32> {
+    pub fn completed_by(&self, time: Time) -> impl Iterator<Item = u32> + Clone {
         let count = self.by_end.partition_point(|&index| self.requests[index as usize].span.to <= time);
         self.by_end[..count].iter().rev().copied()
     }

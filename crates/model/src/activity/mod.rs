@@ -4,10 +4,11 @@
 //! The activity is built whole by `builder`, after the timeline, and never changes. It reads no file. `slices`,
 //! `interrupts` and `disk` each store one kind of item, in rows within which no two overlap. So a row's starts and ends
 //! are both sorted, and finding what lies under a screen cell is a binary search. `calls` has what threads
-//! blocked in, `flows` links slices, `frames` finds the frames among them, and `names` stores each name once.
+//! blocked in, `cgroups` where processes were, `flows` links slices, `frames` finds the frames among them, and `names` stores each name once.
 
 mod builder;
 mod calls;
+mod cgroups;
 mod disk;
 mod flows;
 mod frames;
@@ -22,7 +23,8 @@ use serde::{Deserialize, Serialize};
 
 pub use builder::ActivityBuilder;
 pub use calls::{Call, CallId, CallSighting, Calls, borrowing_reach};
-pub use disk::{Device, Disks, Request};
+pub use cgroups::Cgroups;
+pub use disk::{Device, Disks, NamedDisk, Request};
 pub use flows::FlowLink;
 pub use frames::{Frame, Frames};
 pub use interrupts::{CpuInterrupts, Interrupts, Source};
@@ -62,6 +64,7 @@ pub struct Activity {
     pub interrupts: Interrupts,
     pub disks: Disks,
     pub calls: Calls,
+    pub cgroups: Cgroups,
     /// Sorted by the thread that they arrive at, and then by when they do.
     flows: Vec<FlowLink>,
     pub frames: Frames,
@@ -77,6 +80,11 @@ pub struct Activity {
 impl Activity {
     pub fn is_empty(&self) -> bool {
         self.extent.is_none()
+    }
+
+    /// What people call a device: `vdb`, or where the trace has no name for it, what its requests give.
+    pub fn disk_name(&self, device: NameId) -> &str {
+        self.names.get(self.disks.named.get(&device).map_or(device, |disk| disk.name))
     }
 
     pub fn slice_count(&self) -> usize {

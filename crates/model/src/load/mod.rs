@@ -57,20 +57,6 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
     fill(trace, shared, monitor).map(drop).map_err(|kind| kind.at(trace.path()))
 }
 
-/// Reloads a file that has grown. Readers hold indices of threads, processes and CPUs, so the old timeline stays if the
-/// new one has fewer of any.
-pub fn load_again(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<(), Error> {
-    let mut new = load(trace, monitor)?;
-    let mut old = shared.write();
-    if new.threads.len() >= old.threads.len()
-        && new.processes.len() >= old.processes.len()
-        && new.cpu_count() >= old.cpu_count()
-    {
-        std::mem::swap(&mut new, &mut old);
-    }
-    Ok(())
-}
-
 /// How [`fill`] arrived at its timeline.
 #[derive(PartialEq)]
 enum FillOutcome {

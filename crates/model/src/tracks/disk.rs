@@ -52,7 +52,7 @@ impl Track for DiskTrack {
 
     fn label<'a>(&self, context: TrackContext<'a>, lane: LaneAddress) -> Option<TrackLabel<'a>> {
         let activity = context.activity?;
-        let device = activity.names.get(activity.disks.devices[lane.instance as usize].name);
+        let device = activity.disk_name(activity.disks.devices[lane.instance as usize].name);
         let name = if device.starts_with("disk") { device.into() } else { format!("disk {device}").into() };
         Some(TrackLabel { name, holder: Holder::default() })
     }

@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::io;
 
 use anyhow::{Result, bail};
+use runlane_trace::base::bytes::u32_at;
 use runlane_trace::format::perf::record::{self, RawRecord};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::events::{EventRole, SampleLayout};
 use super::machine;
+use super::own_events::{self, FoundReason};
 use super::records::{self, Task};
 
 /// The limit on rounds of attaching, for a process that starts threads without pause. Each round attaches only to the
@@ -76,17 +79,19 @@ fn is_refusal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
-/// Adds a switch record for the state that each attached thread was found in. A thread that hangs or spins never
-/// switches, and would otherwise be missing from the recording.
+/// Adds a record of the state that each existing thread was found in. A thread that hangs or spins never switches, and
+/// would otherwise be missing from the recording.
 #[derive(Default)]
 pub struct FirstStates {
     /// The threads that no record has shown on or off a CPU yet.
     unseen: FxHashSet<u32>,
+    /// Whether the switches are those of the scheduler's tracepoint, and not records of single tasks.
+    pub is_of_machine: bool,
 }
 
 impl FirstStates {
     /// Adds a record to `out` for each thread of `pids` that is blocked now. The events must be enabled already.
-    pub fn read(pids: &[u32], out: &mut Vec<u8>) -> FirstStates {
+    pub fn of_attached(pids: &[u32], out: &mut Vec<u8>) -> FirstStates {
         let mut unseen = FxHashSet::default();
         for &pid in pids {
             for tid in machine::threads_of(pid) {
@@ -97,23 +102,62 @@ impl FirstStates {
                 unseen.insert(tid);
             }
         }
-        FirstStates { unseen }
+        FirstStates { unseen, is_of_machine: false }
     }
 
-    /// Takes records in time order, and returns whether to keep `raw`. If a thread's first sign of life is a sample,
-    /// the thread was found running, and a record of that is added to `out`.
-    pub fn admit(&mut self, raw: &RawRecord, is_cpu_sample: bool, out: &mut Vec<u8>) -> bool {
+    /// The same for a recording of the whole machine. The kernel's own threads are left out unless they are stuck.
+    pub fn of_machine(pids: &[u32], out: &mut Vec<u8>) -> FirstStates {
+        let mut unseen = FxHashSet::default();
+        for &pid in pids.iter().filter(|&&pid| pid != std::process::id()) {
+            for tid in machine::threads_of(pid) {
+                let task = Task { pid, tid };
+                let Some(stat) = machine::stat_of(task) else { continue };
+                let is_kernel_thread = stat.flags & libc::PF_KTHREAD as u32 != 0;
+                let reason = match stat.state {
+                    'D' => FoundReason::Uninterruptible,
+                    'S' if !is_kernel_thread => FoundReason::Sleep,
+                    'T' | 't' => FoundReason::Unknown,
+                    _ => continue,
+                };
+                // The time is taken last, so that the records of any wake-up since the reading come before it.
+                out.extend(own_events::found(task, machine::now(), reason));
+                unseen.insert(tid);
+            }
+        }
+        FirstStates { unseen, is_of_machine: true }
+    }
+
+    /// Takes records in time order, and returns whether to keep `raw`. A record that was made up is stale if a real
+    /// record of its thread came before it. If an attached thread's first sign of life is a sample, the thread was found
+    /// running, and a record of that is added to `out`.
+    pub fn admit(&mut self, raw: &RawRecord, layout: &SampleLayout, out: &mut Vec<u8>) -> bool {
+        if self.is_of_machine {
+            return self.admit_of_machine(raw, layout);
+        }
         if raw.kind == record::SWITCH {
             let was_unseen = !self.unseen.is_empty() && self.unseen.remove(&records::task_of(raw).tid);
-            // A record that `read` made up is stale if a real record of its thread came before it.
             let is_real_switch = raw.misc & record::MISC_FOUND == 0;
             return was_unseen || is_real_switch;
         }
-        if is_cpu_sample {
+        if raw.kind == record::SAMPLE && layout.role == EventRole::CpuSample {
             let was_unseen = self.unseen.remove(&records::task_of(raw).tid);
             if was_unseen {
                 out.extend(records::found_running(raw));
             }
+        }
+        true
+    }
+
+    fn admit_of_machine(&mut self, raw: &RawRecord, layout: &SampleLayout) -> bool {
+        if own_events::FOUND.wrote(raw) {
+            return self.unseen.remove(&records::task_of(raw).tid);
+        }
+        if !self.unseen.is_empty()
+            && let Some(offset) = layout.next_to_run_offset
+            && let Some(next_to_run) = layout.payload(raw).and_then(|payload| u32_at(payload, offset))
+        {
+            self.unseen.remove(&records::task_of(raw).tid);
+            self.unseen.remove(&next_to_run);
         }
         true
     }

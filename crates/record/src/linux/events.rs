@@ -6,7 +6,7 @@ use std::path::Path;
 
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, ReadFormat, SampleFlag};
-use runlane_trace::base::bytes::u64_at;
+use runlane_trace::base::bytes::{u32_at, u64_at};
 use runlane_trace::format::perf::record::{self, RawRecord};
 
 use super::Target;
@@ -70,6 +70,19 @@ pub struct PerfEvent {
     pub condition: Option<&'static CStr>,
     /// Whether the event is opened on each recorded thread, and not on the whole machine.
     pub is_on_tasks: bool,
+    pub stack_use: StackUse,
+}
+
+/// When an event is enabled, going by how fast switches and wake-ups come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum StackUse {
+    #[default]
+    Always,
+    /// The event takes a stack at each switch or wake-up, while those are few enough.
+    Rationed,
+    /// The event records the same without a stack meanwhile. It directly follows its rationed event in the list, and the
+    /// file has the two as one.
+    StandIn,
 }
 
 /// What an event's records are needed for, beyond being written.
@@ -109,12 +122,15 @@ pub struct SampleLayout {
     /// Whether they hold the user registers and a copy of the stack.
     pub has_stack_copy: bool,
     pub role: EventRole,
+    pub stack_use: StackUse,
+    /// For a switch or a wake-up: the offset in its payload of the tid that gets the CPU or is woken.
+    pub next_to_run_offset: Option<usize>,
     /// For an event that was opened on a task: its index among the events, and its CPU.
     pub on_task: Option<(usize, u32)>,
 }
 
 impl SampleLayout {
-    /// The tracepoint's fields in a sample, and whatever follows them.
+    /// The tracepoint's fields in a sample.
     pub fn payload<'a>(&self, raw: &RawRecord<'a>) -> Option<&'a [u8]> {
         if raw.kind != record::SAMPLE || !self.has_payload {
             return None;
@@ -122,7 +138,8 @@ impl SampleLayout {
         // A chain is a 64-bit count and that many addresses. A 32-bit size comes before the payload.
         let chain_bytes =
             if self.has_chain { 8 + 8 * u64_at(raw.bytes, SAMPLE_START_BYTES)? as usize } else { 0 };
-        raw.bytes.get(SAMPLE_START_BYTES + chain_bytes + 4..)
+        let sized = raw.bytes.get(SAMPLE_START_BYTES + chain_bytes..)?;
+        sized.get(4..4 + u32_at(sized, 0)? as usize)
     }
 }
 
@@ -221,6 +238,10 @@ impl Capabilities {
         self.has_cgroups
     }
 
+    pub fn has_tracepoints(self) -> bool {
+        self.tracefs.is_some()
+    }
+
     /// One line for the user on what cannot be recorded, and how to get it.
     pub fn left_out(self, target: &Target) -> Option<&'static str> {
         match (self.tracefs, self.sees_machine, target) {
@@ -259,6 +280,15 @@ impl Capabilities {
         builder
     }
 
+    /// Gives an event the layout that [`Self::with_stack`] has in the file, with an empty call chain.
+    fn with_empty_stack(self, mut builder: Builder<'static>) -> Builder<'static> {
+        builder.sample(SampleFlag::CALLCHAIN).exclude_callchain_kernel(true).exclude_callchain_user(true);
+        if self.has_cgroups {
+            builder.sample(SampleFlag::CGROUP);
+        }
+        builder
+    }
+
     /// The events to record. `frequency` is the number of CPU samples in a second.
     pub fn events(self, target: &Target, frequency: u64) -> Vec<PerfEvent> {
         let is_on_tasks = *target != Target::Machine;
@@ -268,6 +298,7 @@ impl Capabilities {
             format: None,
             condition: None,
             is_on_tasks,
+            stack_use: StackUse::Always,
         };
         let mut clock = self.with_stack(blank(Software::CPU_CLOCK), SAMPLED_STACK_BYTES);
         clock.sample_period(1_000_000_000 / frequency).exclude_idle(true);
@@ -295,7 +326,8 @@ impl Capabilities {
                 // Without tracepoints, this software event still gives a stack at each switch.
                 let mut switches = self.with_stack(blank(Software::CONTEXT_SWITCHES), SWITCH_STACK_BYTES);
                 switches.sample_period(1);
-                events.push(event("context-switches", switches));
+                events
+                    .push(PerfEvent { stack_use: StackUse::Rationed, ..event("context-switches", switches) });
             }
             return events;
         };
@@ -309,17 +341,25 @@ impl Capabilities {
             .chain(submissions)
         {
             let Some((number, format)) = read_tracepoint(folder, name) else { continue };
-            let builder = if [SWITCH, WAKING].contains(name) {
-                self.with_stack(tracepoint(number), SWITCH_STACK_BYTES)
-            } else {
-                tracepoint(number)
+            let is_on_tasks = is_on_tasks && !MACHINE_TRACEPOINTS.contains(name) && !WAKE_UPS.contains(name);
+            let mut add = |builder: Builder<'static>, stack_use: StackUse| {
+                events.push(PerfEvent {
+                    format: Some(format.clone()),
+                    condition: if TIMER.contains(name) { Some(NOT_ON_IDLE_CPU) } else { None },
+                    is_on_tasks,
+                    stack_use,
+                    ..event(name, builder)
+                })
             };
-            events.push(PerfEvent {
-                format: Some(format),
-                condition: if TIMER.contains(name) { Some(NOT_ON_IDLE_CPU) } else { None },
-                is_on_tasks: is_on_tasks && !MACHINE_TRACEPOINTS.contains(name) && !WAKE_UPS.contains(name),
-                ..event(name, builder)
-            });
+            if ![SWITCH, WAKING].contains(name) {
+                add(tracepoint(number), StackUse::Always);
+                continue;
+            }
+            add(self.with_stack(tracepoint(number), SWITCH_STACK_BYTES), StackUse::Rationed);
+            // On tasks, the times come from the kernel's switch records, and the tracepoint gives only the stack.
+            if !is_on_tasks {
+                add(self.with_empty_stack(tracepoint(number)), StackUse::StandIn);
+            }
         }
         events
     }
@@ -333,6 +373,12 @@ impl PerfEvent {
             has_payload: has(SampleFlag::RAW),
             has_stack_copy: has(SampleFlag::STACK_USER),
             role: self.role(target).unwrap_or_default(),
+            stack_use: self.stack_use,
+            next_to_run_offset: match self.name.as_str() {
+                SWITCH => self.offset_of("next_pid"),
+                WAKING => self.offset_of("pid"),
+                _ => None,
+            },
             on_task: None,
         }
     }

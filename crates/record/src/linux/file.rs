@@ -1,7 +1,7 @@
 //! Writes the perf.data: a head, the records, and a tail.
 //!
 //! The head is valid before any record is written, and a reader can do without the tail. So the file can be opened at
-//! any moment, as the live view does, and a killed recorder leaves a trace.
+//! any moment, and a killed recorder leaves a trace.
 //!
 //! The head and the tail together are the file's *surround*. The *reserve* is the free disk space that a recording
 //! leaves alone. An event has one opened *copy* for each CPU, or for each thread on each CPU.
@@ -19,7 +19,7 @@ use runlane_trace::format::perf::write::{FileMetadata, WrittenEvent, words};
 use rustix::time::ClockId;
 use tempfile::NamedTempFile;
 
-use super::events::{self, PerfEvent};
+use super::events::{self, PerfEvent, StackUse};
 use super::own_events;
 use super::reserve::Reserve;
 use super::rings::OpenedEvent;
@@ -52,13 +52,18 @@ fn own_arguments() -> Vec<String> {
 
 /// What the file has around its records: descriptions of the events, our own among them, and of the machine.
 pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> FileMetadata {
-    let mut written_events = Vec::new();
+    let mut written_events: Vec<WrittenEvent> = Vec::new();
     for (index, event) in events.iter().enumerate() {
-        let ids = opened.iter().filter(|copy| copy.event == index).map(|copy| copy.counter.id()).collect();
-        written_events.push(written_event(&event.name, &event.builder, ids));
+        let ids: Vec<u64> =
+            opened.iter().filter(|copy| copy.event == index).map(|copy| copy.counter.id()).collect();
+        match written_events.last_mut() {
+            Some(rationed) if event.stack_use == StackUse::StandIn => rationed.ids.extend(ids),
+            _ => written_events.push(written_event(&event.name, &event.builder, ids)),
+        }
     }
     let mut described: Vec<(&str, String)> =
         events.iter().filter_map(|event| Some((event.name.as_str(), event.format.clone()?))).collect();
+    described.dedup();
     let mut own = vec![
         own_events::MARKER,
         own_events::COMMAND_LINE,
@@ -69,6 +74,10 @@ pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> F
         own_events::FRAME,
         own_events::NOTE,
         own_events::GOROUTINES,
+        own_events::FOUND,
+        own_events::CGROUP,
+        own_events::COUNTER,
+        own_events::DISK,
     ];
     // With no event of perf's, the states are sampled.
     if events.is_empty() {

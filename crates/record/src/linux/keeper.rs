@@ -28,7 +28,7 @@ use super::{machine, signals};
 /// The environment variable that gives the command the path of the marker pipe.
 pub const MARKER_VARIABLE: &str = "RUNLANE_MARKER";
 /// The keeper's `argv[0]` and process name.
-const NAME: &str = "marker-pipe";
+const NAME: &str = runlane_trace::event::RECORDER_HELPER;
 /// The keeper's descriptor for the pipe. A shell's `>` empties whatever the pipe's path names, and a process that gets
 /// the keeper's pid later is unlikely to use so high a descriptor.
 const PIPE_DESCRIPTOR: RawFd = 907;

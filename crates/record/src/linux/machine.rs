@@ -1,13 +1,14 @@
 //! Reads what `/proc` and `/sys` say about the machine and its processes. For what existed before the recording began,
 //! it makes up the records that the kernel would have written.
 
-use std::collections::VecDeque;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use procfs::FromRead;
+use procfs::process::Stat;
 use runlane_trace::base::bytes::{text, u32_at};
 use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::write::{padded, words};
@@ -20,6 +21,7 @@ use super::records::{self, CodeMap, IDENTITY_BYTES, IN_KERNEL, IN_USER, MAX_BUIL
 
 /// The pid, -1, under which perf records the kernel's mappings.
 const KERNEL_PID: u32 = u32::MAX;
+pub const CGROUP_FOLDER: &str = "/sys/fs/cgroup";
 
 /// The current time of `clock`, in nanoseconds.
 pub fn nanos(clock: ClockId) -> u64 {
@@ -76,6 +78,10 @@ pub fn parent_of(pid: u32) -> Option<u32> {
 
 pub fn name_of(pid: u32) -> Option<String> {
     status_of(pid, "Name:")
+}
+
+pub fn stat_of(task: Task) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{}/task/{}/stat", task.pid, task.tid)).ok()
 }
 
 /// Whether the thread is neither runnable nor dead.
@@ -248,28 +254,40 @@ pub fn kernel_records() -> Vec<u8> {
     [kernel].into_iter().chain(modules).flat_map(|map| map.listed(KERNEL_PID)).collect()
 }
 
+/// The folders of `cgroup` and of the cgroups within it, the outer ones first.
+pub fn cgroups_in(cgroup: &Path) -> Vec<PathBuf> {
+    const MAX_CGROUPS: usize = 10_000;
+    let mut found = vec![cgroup.to_owned()];
+    let mut visited_count = 0;
+    while visited_count < found.len() && found.len() < MAX_CGROUPS {
+        for entry in fs::read_dir(&found[visited_count]).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                found.push(entry.path());
+            }
+        }
+        visited_count += 1;
+    }
+    found
+}
+
+pub fn has_unified_cgroups() -> bool {
+    Path::new(CGROUP_FOLDER).join("cgroup.controllers").exists()
+}
+
 /// A record with the id and the path of each existing cgroup (of version 2).
 pub fn cgroup_records() -> Vec<u8> {
-    const MAX_CGROUPS: usize = 10_000;
-    let root = Path::new("/sys/fs/cgroup");
-    if !root.join("cgroup.controllers").exists() {
+    if !has_unified_cgroups() {
         return Vec::new();
     }
-    let mut unvisited = VecDeque::from([root.to_owned()]);
+    let root = Path::new(CGROUP_FOLDER);
     let mut out = Vec::new();
-    for _ in 0..MAX_CGROUPS {
-        let Some(folder) = unvisited.pop_front() else { break };
+    for folder in cgroups_in(root) {
         let name = [b"/", folder.strip_prefix(root).unwrap_or(&folder).as_os_str().as_bytes()].concat();
         if let Ok(metadata) = folder.metadata() {
             // A cgroup's id is its folder's inode number.
             let content = [words(&[metadata.ino()]), padded(&name)].concat();
             let misc_flags = 0;
             out.extend(records::listed(records::CGROUP, misc_flags, &content));
-        }
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                unvisited.push_back(entry.path());
-            }
         }
     }
     out

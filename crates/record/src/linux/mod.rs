@@ -7,19 +7,23 @@
 //! A *flight recorder* keeps only a *window* of the last seconds, in memory, in which its *judge* looks for a stall. The live view and the judge read a perf.data as any command does,
 //! and the recorder waits for neither.
 //!
-//! - Starting: `session`, with `events` to choose, `source` and `rings` to open, and `attach` for running processes.
+//! - Starting: `session`, with `events` to choose, `source` and `rings` to open, and `attach` for running processes,
+//!   which `cgroup_search` may list.
 //! - Running: `work` starts the threads, which are in `pipeline` and `watcher`, and `ending` says when to stop.
+//!   `stack_rate` bounds the cost of stacks at switches.
 //! - Each record passes `order`, `sieve`, `census`, `unwinding` and `escapes`. `records` and `own_events` have their
 //!   layouts.
 //! - Output: the `file`, within the disk's `reserve`, or a flight recorder's `window`, with its `lasting_waits`
 //!   and `lasting_names`.
 //! - `runtimes` adds the frames of Python, Node, Java, Go and .NET.
 //! - The command: `inheritance`, `signals`, and the `keeper` of its marker pipe.
-//! - The system: `machine` reads `/proc`, and `sys` has calls that `perf-event2` lacks. Only `sys` and `inheritance`
+//! - The system: `machine` reads `/proc`, `disks` names the disks, and `sys` has calls that `perf-event2` lacks. Only `sys` and `inheritance`
 //!   use `unsafe`.
 
 mod attach;
 mod census;
+mod cgroup_search;
+mod disks;
 mod ending;
 mod escapes;
 mod events;
@@ -33,6 +37,7 @@ mod order;
 mod own_events;
 mod pipeline;
 mod prober;
+mod recent;
 mod records;
 mod reserve;
 mod rings;
@@ -41,6 +46,7 @@ mod session;
 mod sieve;
 mod signals;
 mod source;
+mod stack_rate;
 mod sys;
 mod unwinding;
 mod watcher;
@@ -59,12 +65,14 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 use rustix::process::{Pid, Signal};
 
+pub use cgroup_search::processes_in_cgroup;
 use keeper::Keeper;
+pub use recent::RecentRecords;
 #[doc(hidden)]
 pub use runtimes::read_nonsense;
 use runtimes::{Leftovers, Runtimes};
 pub use session::{Ended, Recording, Session};
-pub use window::{Flight, Judge};
+pub use window::{Flight, Judge, WindowCopy};
 pub use work::Outcome;
 
 /// What is recorded.

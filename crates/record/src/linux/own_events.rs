@@ -7,7 +7,9 @@ use runlane_trace::event::{CallNumbers, UsageCounts};
 use runlane_trace::format::perf::record::{self, RawRecord, own_tracepoint};
 use runlane_trace::format::perf::write::words;
 
-use super::records::{self, IN_USER, NO_CPU, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task};
+use super::records::{
+    self, IN_USER, NO_CPU, PERF_CONTEXT_KERNEL, PERF_CONTEXT_USER, SAMPLE_START_BYTES, Task,
+};
 
 /// A longer text, such as a marker, a command line or a path, is truncated.
 pub const MAX_TEXT_BYTES: usize = 4000;
@@ -17,6 +19,7 @@ pub const MAX_ADDRESSES: usize = 127;
 const COMMON_BYTES: usize = 8;
 /// The ids of our own events start here, beyond any that the kernel hands out.
 const FIRST_ID: u64 = 1 << 62;
+const NO_TASK: Task = Task { pid: 0, tid: 0 };
 
 /// A field's declaration and its size. A size of 0 is a text that runs to the end.
 type Field = (&'static str, usize);
@@ -143,6 +146,38 @@ pub const SAMPLE: OwnEvent = OwnEvent {
 pub const GOROUTINES: OwnEvent =
     OwnEvent { number: own_tracepoint::GOROUTINES, name: "runlane:goroutines", ..SAMPLE };
 
+pub const FOUND: OwnEvent = OwnEvent {
+    number: 11,
+    name: "runlane:found",
+    fields: &[("unsigned int tid", 4), ("unsigned int reason", 4)],
+    has_chains: false,
+    printed: r#""tid=%u reason=%u", REC->tid, REC->reason"#,
+};
+
+pub const CGROUP: OwnEvent = OwnEvent {
+    number: 12,
+    name: "runlane:cgroup",
+    fields: &[("char path[]", 0)],
+    has_chains: false,
+    printed: r#""path=%s", REC->path"#,
+};
+
+pub const COUNTER: OwnEvent = OwnEvent {
+    number: 13,
+    name: "runlane:counter",
+    fields: &[("unsigned long value", 8), ("char name[]", 0)],
+    has_chains: false,
+    printed: r#""value=%lu name=%s", REC->value, REC->name"#,
+};
+
+pub const DISK: OwnEvent = OwnEvent {
+    number: 14,
+    name: "runlane:disk",
+    fields: &[("unsigned int dev", 4), ("__data_loc char[] name", 4), ("__data_loc char[] mount", 4)],
+    has_chains: false,
+    printed: r#""dev=%u name=%s mount=%s", REC->dev, __get_str(name), __get_str(mount)"#,
+};
+
 impl OwnEvent {
     pub const fn id(&self) -> u64 {
         FIRST_ID + self.number as u64
@@ -150,6 +185,11 @@ impl OwnEvent {
 
     pub fn tracepoint(&self) -> u16 {
         record::FIRST_OWN_TRACEPOINT + self.number
+    }
+
+    /// Whether `raw` is a sample of any of the recorder's own events.
+    pub fn wrote_any(raw: &RawRecord) -> bool {
+        raw.kind == record::SAMPLE && records::event_of(raw) >= FIRST_ID
     }
 
     pub fn wrote(&self, raw: &RawRecord) -> bool {
@@ -208,6 +248,13 @@ impl OwnEvent {
     fn with_text(&self, task: Task, time: u64, number: u64, text: &[u8]) -> Vec<u8> {
         self.sample(task, time, &[], &[&number.to_le_bytes()[..], &terminated(text)].concat(), &[])
     }
+
+    /// The text of a sample from [`Self::with_text`], if this event wrote it.
+    pub fn text_in<'a>(&self, sample: &RawRecord<'a>) -> Option<&'a [u8]> {
+        // The payload's 32-bit size, the common fields and the number come before the text.
+        const TEXT_OFFSET: usize = SAMPLE_START_BYTES + 4 + COMMON_BYTES + 8;
+        if self.wrote(sample) { Some(until_nul(sample.bytes.get(TEXT_OFFSET..)?)) } else { None }
+    }
 }
 
 fn terminated(text: &[u8]) -> Vec<u8> {
@@ -215,7 +262,7 @@ fn terminated(text: &[u8]) -> Vec<u8> {
 }
 
 /// Adds a field for each of `texts`, with its length and its offset in the payload, and then the texts.
-fn add_located_texts(fields: &mut Vec<u8>, texts: [&[u8]; 3]) {
+fn add_located_texts<const COUNT: usize>(fields: &mut Vec<u8>, texts: [&[u8]; COUNT]) {
     let texts = texts.map(terminated);
     let mut offset = COMMON_BYTES + fields.len() + 4 * texts.len();
     for text in &texts {
@@ -266,19 +313,43 @@ pub fn command_line(pid: u32, time: u64, line: &[u8]) -> Vec<u8> {
 
 /// The text of a sample, if that is one of our command lines.
 pub fn command_line_in<'a>(sample: &RawRecord<'a>) -> Option<&'a [u8]> {
-    if !COMMAND_LINE.wrote(sample) {
-        return None;
-    }
-    // The payload's 32-bit size, the common fields and the number come before the text.
-    const TEXT_OFFSET: usize = SAMPLE_START_BYTES + 4 + COMMON_BYTES + 8;
-    Some(until_nul(sample.bytes.get(TEXT_OFFSET..)?))
+    COMMAND_LINE.text_in(sample)
+}
+
+/// Recordings store these numbers, so they never change.
+#[derive(Clone, Copy)]
+pub enum FoundReason {
+    Unknown = 0,
+    Sleep = 1,
+    Uninterruptible = 2,
+}
+
+/// The thread was already waiting at `time`, in a recording that has no switch of it before that.
+pub fn found(task: Task, time: u64, reason: FoundReason) -> Vec<u8> {
+    FOUND.sample(task, time, &[], &words(&[u64::from(task.tid) | (reason as u64) << 32]), &[])
+}
+
+pub fn cgroup(task: Task, time: u64, path: &str) -> Vec<u8> {
+    CGROUP.sample(task, time, &[], &terminated(path.as_bytes()), &[])
+}
+
+/// A new value of one of the machine's counters.
+pub fn counter(time: u64, name: &str, value: u64) -> Vec<u8> {
+    COUNTER.with_text(NO_TASK, time, value, name.as_bytes())
+}
+
+/// Names the disk with the kernel's number `device`, for the whole recording. `mount_point` may be empty.
+pub fn disk(device: u32, name: &[u8], mount_point: &[u8]) -> Vec<u8> {
+    let mut fields = device.to_le_bytes().to_vec();
+    add_located_texts(&mut fields, [name, mount_point]);
+    let time = 0;
+    DISK.sample(NO_TASK, time, &[], &fields, &[])
 }
 
 /// Says that recording was under way at this time.
 pub fn heartbeat(time: u64) -> Vec<u8> {
-    let no_task = Task::main_of(0);
     let unused_number = 0;
-    HEARTBEAT.with_text(no_task, time, unused_number, b"")
+    HEARTBEAT.with_text(NO_TASK, time, unused_number, b"")
 }
 
 /// What a thread used in the `nanos` up to `time`.
@@ -294,11 +365,14 @@ pub struct BlockedStack {
     pub memory: Vec<u8>,
     /// The made-up addresses of the frames that its runtime gave, innermost first.
     pub runtime_frames: Vec<u64>,
+    /// The same for its frames in the kernel.
+    pub kernel_frames: Vec<u64>,
 }
 
 /// A wait that a thread was seen in. `texts` are its call, its holder and its object.
 ///
-/// The sample's chain has the instruction and the runtime's frames. It ends with the stack's pointer and copy, which [`blocked_stack_in`] reads and unwinding then removes.
+/// The sample's chain has any frames in the kernel, the instruction and the runtime's frames. The sample ends with the
+/// stack's pointer and copy, which [`blocked_stack_in`] reads and unwinding then removes.
 pub fn seen_wait(
     task: Task,
     time: u64,
@@ -312,10 +386,12 @@ pub fn seen_wait(
     add_located_texts(&mut fields, texts);
     match stack {
         None => WAIT.sample(task, time, &words(&[0]), &fields, &[]),
-        Some(BlockedStack { instruction, pointer, memory, runtime_frames }) => {
-            let frames = bounded(runtime_frames);
-            let chain =
-                [words(&[2 + frames.len() as u64, PERF_CONTEXT_USER, *instruction]), words(frames)].concat();
+        Some(BlockedStack { instruction, pointer, memory, runtime_frames, kernel_frames }) => {
+            let kernel_marker: &[u64] = if kernel_frames.is_empty() { &[] } else { &[PERF_CONTEXT_KERNEL] };
+            let addresses =
+                [kernel_marker, kernel_frames, &[PERF_CONTEXT_USER, *instruction], bounded(runtime_frames)]
+                    .concat();
+            let chain = [words(&[addresses.len() as u64]), words(&addresses)].concat();
             let whole_words = &memory[..memory.len() / 8 * 8];
             WAIT.sample(task, time, &chain, &fields, &[&pointer.to_le_bytes(), whole_words].concat())
         }

@@ -21,11 +21,12 @@ use super::attach::FirstStates;
 use super::census::Census;
 use super::ending::{EndConditions, EndReason};
 use super::escapes::Escapes;
-use super::events::{EventRole, SampleLayout};
+use super::events::SampleLayout;
 use super::order::Sorter;
 use super::own_events;
 use super::rings::Rings;
 use super::sieve::Sieve;
+use super::stack_rate::{Overlaps, STACKS_PER_SECOND};
 use super::unwinding::Unwinding;
 use super::watcher::LateMarkers;
 use super::{SharedState, machine, prober, records};
@@ -96,6 +97,12 @@ pub fn drain(
         are_rings_empty = rings.drain(&mut bytes);
         if let Some(end) = end {
             let lost = rings.add_unreported_losses(machine::now(), &mut bytes);
+            if rings.has_left_out_stacks {
+                let note = format!(
+                    "Switches came so fast that only about {STACKS_PER_SECOND} a second on each CPU have stacks. All their times are exact."
+                );
+                bytes.extend(own_events::note(records::Task::main_of(0), began, &note));
+            }
             if end == EndReason::Stopped {
                 bytes.extend(own_events::heartbeat(began));
             }
@@ -122,6 +129,7 @@ pub fn drain(
 pub struct Processor<'a> {
     /// The layout of each event's samples, by the event's id.
     layouts: &'a FxHashMap<u64, SampleLayout>,
+    overlaps: Overlaps,
     sieve: Sieve,
     first_states: FirstStates,
     unwinding: Unwinding<'a>,
@@ -141,6 +149,7 @@ impl<'a> Processor<'a> {
     ) -> Processor<'a> {
         Processor {
             layouts,
+            overlaps: Overlaps::default(),
             sieve,
             first_states,
             unwinding,
@@ -153,16 +162,19 @@ impl<'a> Processor<'a> {
     /// Takes records in time order. Adds `raw` to `out`, rewritten as needed, if it belongs in the file.
     pub fn process(&mut self, raw: &RawRecord, out: &mut Vec<u8>) {
         let layout = self.layouts.get(&records::event_of(raw)).copied().unwrap_or_default();
-        let is_cpu_sample = raw.kind == record::SAMPLE && layout.role == EventRole::CpuSample;
-        if !self.sieve.admit(raw, &layout, &self.census) || !self.first_states.admit(raw, is_cpu_sample, out)
+        if self.overlaps.is_repeat(raw, &layout)
+            || !self.sieve.admit(raw, &layout, &self.census)
+            || !self.first_states.admit(raw, &layout, out)
         {
             return;
         }
         let start = out.len();
         let has_own_chain =
             [own_events::WAIT, own_events::SAMPLE, own_events::GOROUTINES].iter().any(|own| own.wrote(raw));
-        let is_from_prober =
-            has_own_chain || own_events::USAGE.wrote(raw) || own_events::THREAD_NAME.wrote(raw);
+        let is_from_prober = has_own_chain
+            || [own_events::USAGE, own_events::THREAD_NAME, own_events::CGROUP]
+                .iter()
+                .any(|own| own.wrote(raw));
         match raw.kind {
             // The prober also finds tasks that the kernel does not record.
             _ if is_from_prober && !self.census.has_thread(records::task_of(raw).tid) => {}

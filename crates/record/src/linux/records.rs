@@ -30,6 +30,8 @@ const NO_FLAGS: u16 = 0;
 pub const IN_KERNEL: u16 = 1;
 /// `PERF_RECORD_MISC_USER`.
 pub const IN_USER: u16 = 2;
+/// The marker in a call chain before the kernel's addresses.
+pub const PERF_CONTEXT_KERNEL: u64 = -128_i64 as u64;
 /// The marker in a call chain after which the program's own addresses follow the kernel's.
 pub const PERF_CONTEXT_USER: u64 = -512_i64 as u64;
 /// `PERF_RECORD_CGROUP`.
@@ -86,6 +88,11 @@ pub fn time_of(raw: &RawRecord) -> u64 {
     offset.and_then(|offset| u64_at(raw.bytes, offset)).unwrap_or(0)
 }
 
+/// The CPU that wrote a sample.
+pub fn cpu_of(sample: &RawRecord) -> u64 {
+    u64_at(sample.bytes, SAMPLE_CPU_OFFSET).unwrap_or(NO_CPU)
+}
+
 pub fn set_time(sample: &mut [u8], time: u64) {
     patch(sample, SAMPLE_TIME_OFFSET, &time.to_le_bytes());
 }
@@ -135,8 +142,12 @@ pub fn found_blocked(task: Task, time: u64) -> Vec<u8> {
 
 /// A switch that puts the thread of a CPU sample on its CPU, for a thread that was found running.
 pub fn found_running(sample: &RawRecord) -> Vec<u8> {
-    let cpu = u64_at(sample.bytes, SAMPLE_CPU_OFFSET).unwrap_or(NO_CPU);
-    side_band(record::SWITCH, record::MISC_FOUND, &[], [task_of(sample).word(), time_of(sample), cpu])
+    side_band(
+        record::SWITCH,
+        record::MISC_FOUND,
+        &[],
+        [task_of(sample).word(), time_of(sample), cpu_of(sample)],
+    )
 }
 
 pub fn listed_name(task: Task, name: &[u8]) -> Vec<u8> {

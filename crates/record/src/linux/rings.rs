@@ -9,10 +9,12 @@ use perf_event::events::Software;
 use perf_event::{Counter, ReadFormat, Sampler};
 use runlane_trace::base::bytes::u64_at;
 use runlane_trace::format::perf::record;
+use rustc_hash::FxHashSet;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use super::events::{self, Capabilities, PerfEvent};
-use super::{Target, records, sys};
+use super::events::{self, Capabilities, PerfEvent, StackUse};
+use super::stack_rate::StackAllowance;
+use super::{Target, machine, records, sys};
 
 /// The smallest ring to try. An ordinary user may lock about this much for each CPU, and more only up to `ulimit -l`.
 const MIN_RING_BYTES: usize = 32 << 10;
@@ -24,6 +26,7 @@ pub struct OpenedEvent {
     pub cpu: u32,
     /// The thread that is observed, or `None` for all threads.
     pub tid: Option<u32>,
+    stack_use: StackUse,
     pub counter: Counter,
 }
 
@@ -32,12 +35,17 @@ struct Ring {
     sampler: Sampler,
     /// How many records the ring has reported as lost.
     lost: u64,
+    allowance: StackAllowance,
 }
 
 #[derive(Default)]
 pub struct Rings {
     rings: Vec<Ring>,
     pub opened: Vec<OpenedEvent>,
+    /// The ids of the events whose stacks are rationed.
+    rationed_ids: FxHashSet<u64>,
+    /// Whether any CPU has had to pause those.
+    pub has_left_out_stacks: bool,
 }
 
 /// Creates a ring of `bytes` on each CPU, which wakes its reader once it holds `wakes_at` bytes.
@@ -48,9 +56,26 @@ fn rings_of(bytes: usize, wakes_at: usize, cpus: &[u32]) -> io::Result<Vec<Ring>
     let ring = |&cpu: &u32| {
         let owner =
             events::blank(Software::DUMMY).one_cpu(cpu as usize).wakeup_watermark(wakes_at).build()?;
-        Ok(Ring { cpu, sampler: owner.sampled(bytes)?, lost: 0 })
+        Ok(Ring { cpu, sampler: owner.sampled(bytes)?, lost: 0, allowance: StackAllowance::default() })
     };
     cpus.iter().map(ring).collect()
+}
+
+/// Has a CPU's rationed events and their stand-ins change places. The new ones are enabled first, so nothing is missed.
+fn change_places(opened: &mut [OpenedEvent], cpu: u32, takes_stacks: bool) {
+    let [coming, going] = if takes_stacks {
+        [StackUse::Rationed, StackUse::StandIn]
+    } else {
+        [StackUse::StandIn, StackUse::Rationed]
+    };
+    for event in opened.iter_mut().filter(|event| event.cpu == cpu && event.stack_use == coming) {
+        if event.counter.enable().is_err() {
+            return;
+        }
+    }
+    for event in opened.iter_mut().filter(|event| event.cpu == cpu && event.stack_use == going) {
+        let _ = event.counter.disable();
+    }
 }
 
 impl Rings {
@@ -60,7 +85,7 @@ impl Rings {
         loop {
             let wakes_at = if is_eager { 1 } else { bytes / 8 };
             match rings_of(bytes, wakes_at, cpus) {
-                Ok(rings) => return Ok(Rings { rings, opened: Vec::new() }),
+                Ok(rings) => return Ok(Rings { rings, ..Rings::default() }),
                 Err(_) if bytes > MIN_RING_BYTES => bytes /= 2,
                 Err(error) => bail!(
                     "no memory can be locked for the kernel's buffers ({error}); raise `ulimit -l` or kernel.perf_event_mlock_kb"
@@ -110,7 +135,11 @@ impl Rings {
                     // If the filter fails, there are only more events.
                     let _ = sys::filter(&counter, condition);
                 }
-                self.opened.push(OpenedEvent { event: index, cpu: ring.cpu, tid, counter });
+                let stack_use = event.stack_use;
+                if stack_use == StackUse::Rationed {
+                    self.rationed_ids.insert(counter.id());
+                }
+                self.opened.push(OpenedEvent { event: index, cpu: ring.cpu, tid, stack_use, counter });
             }
         }
         Ok(())
@@ -120,7 +149,7 @@ impl Rings {
     pub fn enable(&mut self, target: &Target) -> io::Result<()> {
         for opened in &mut self.opened {
             let is_machine_wide = opened.tid.is_none();
-            if *target != Target::Command || is_machine_wide {
+            if (*target != Target::Command || is_machine_wide) && opened.stack_use != StackUse::StandIn {
                 opened.counter.enable()?;
             }
         }
@@ -128,6 +157,8 @@ impl Rings {
     }
 
     pub fn disable(&mut self) {
+        // With no more stacks counted, no CPU pauses, and none that has paused can go on.
+        self.rationed_ids.clear();
         for opened in &mut self.opened {
             let _ = opened.counter.disable();
         }
@@ -153,6 +184,7 @@ impl Rings {
         let mut are_empty = true;
         for ring in &mut self.rings {
             let end = out.len() + MAX_BYTES_PER_RING;
+            let mut stack_count = 0;
             while out.len() < end
                 && let Some(raw) = ring.sampler.next_record()
             {
@@ -165,8 +197,17 @@ impl Rings {
                 if raw.ty() == record::LOST {
                     ring.lost += u64_at(out, start + LOST_COUNT_OFFSET).unwrap_or(0);
                 }
+                // Every sample starts with its event's id.
+                let id = u64_at(out, start + records::HEADER_BYTES).unwrap_or(0);
+                stack_count += u64::from(raw.ty() == record::SAMPLE && self.rationed_ids.contains(&id));
             }
             are_empty &= out.len() < end;
+            if !self.rationed_ids.is_empty()
+                && let Some(takes_stacks) = ring.allowance.spend(stack_count, machine::now())
+            {
+                change_places(&mut self.opened, ring.cpu, takes_stacks);
+                self.has_left_out_stacks = true;
+            }
         }
         are_empty
     }

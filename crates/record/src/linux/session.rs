@@ -22,17 +22,18 @@ use rustix::process::{Pid, PidfdFlags, Resource, Rlimit, WaitId, WaitIdOptions, 
 
 use super::attach::{self, FirstStates};
 use super::ending::EndConditions;
-use super::events::SampleLayout;
+use super::events::{Capabilities, SampleLayout};
 use super::file::{self, UnnamedRecording};
 use super::keeper::{self, Keeper, MARKER_VARIABLE};
 use super::own_events;
 use super::prober::{Brief, Prober};
+use super::recent::RecentRecords;
 use super::runtimes::{RuntimeFlags, Runtimes};
 use super::sieve::Sieve;
 use super::source::PerfSource;
 use super::watcher::Watcher;
 use super::work::{Destination, Outcome, RecordSources, Work};
-use super::{Plan, SharedState, Target, inheritance, machine, signals};
+use super::{Plan, SharedState, Target, disks, inheritance, machine, signals};
 
 /// A recording whose events are open, but of which nothing has been started or written yet.
 pub struct Session {
@@ -50,6 +51,8 @@ pub struct Session {
 
 /// A recording that is running, on threads of its own.
 pub struct Recording {
+    /// Set if the plan has a live view.
+    pub recent: Option<Arc<RecentRecords>>,
     shared: Arc<SharedState>,
     thread: JoinHandle<Option<Outcome>>,
     signals: signal_hook::iterator::Handle,
@@ -146,12 +149,14 @@ impl Session {
         self.plan.command.is_none() && !has_live_view && has_the_terminal()
     }
 
-    /// The records that hold for any part of the recording: where events were opened, the kernel's code, and cgroups.
+    /// The records that hold for any part of the recording: where events were opened, the kernel's code, cgroups
+    /// and disks.
     fn lasting_records(&self) -> Vec<u8> {
         let Some(capabilities) = self.perf.capabilities else { return Vec::new() };
         let kernel = if capabilities.sees_kernel() { machine::kernel_records() } else { Vec::new() };
         let cgroups = if capabilities.has_cgroups() { machine::cgroup_records() } else { Vec::new() };
-        [file::opening_records(&self.perf.rings.opened), kernel, cgroups].concat()
+        let disks = if capabilities.has_tracepoints() { disks::records() } else { Vec::new() };
+        [file::opening_records(&self.perf.rings.opened), kernel, cgroups, disks].concat()
     }
 
     /// The recorded processes that are already there.
@@ -233,9 +238,15 @@ impl Session {
         let enabled_at = machine::now();
         let pids = self.existing_processes();
         let replaces_perf = self.refusal.is_some();
+        // In a pid namespace the scheduler's tracepoints have other ids than `/proc` has.
+        let has_schedulers_ids = self.perf.capabilities.is_some_and(Capabilities::has_tracepoints)
+            && !machine::is_in_pid_namespace();
         let first_states = match self.plan.target {
             Target::Processes(_) if !replaces_perf => {
-                FirstStates::read(&pids, &mut shared.own_records.lock())
+                FirstStates::of_attached(&pids, &mut shared.own_records.lock())
+            }
+            Target::Machine if has_schedulers_ids => {
+                FirstStates::of_machine(&pids, &mut shared.own_records.lock())
             }
             _ => FirstStates::default(),
         };
@@ -254,7 +265,8 @@ impl Session {
         let brief = Brief {
             existing: pids,
             command: is_of_command.then_some((command_pid, started_at)),
-            watches_everything: self.plan.target == Target::Machine,
+            target: self.plan.target.clone(),
+            sees_kernel: self.perf.capabilities.is_some_and(Capabilities::sees_kernel),
             replaces_perf,
             marker_setting: self
                 .keeper
@@ -279,7 +291,17 @@ impl Session {
             command_exit,
         };
         let sieve = Sieve::new(machine::is_in_pid_namespace(), attached.may_report_twice);
+        let has_live_view = plan.capture.is_some();
+        let recent = has_live_view.then(|| {
+            Arc::new(RecentRecords::new(
+                lasting.clone(),
+                &listing,
+                first_states.is_of_machine,
+                surround.clone(),
+            ))
+        });
         let work = Work {
+            recent: recent.clone(),
             path: plan.path,
             may_replace: plan.may_replace,
             surround,
@@ -303,7 +325,7 @@ impl Session {
             RecordSources { rings, watcher, prober, ending, sieve, first_states },
             destination,
         ));
-        Ok(Recording { shared, thread, signals })
+        Ok(Recording { recent, shared, thread, signals })
     }
 }
 

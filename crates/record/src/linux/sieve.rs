@@ -24,6 +24,7 @@ type ChosenCopies = FxHashMap<(usize, u32), u64>;
 
 #[derive(Default)]
 pub struct Sieve {
+    own_pid: u32,
     /// Set in a pid namespace, where payloads have the host's tids and everything else has the namespace's.
     host_tids: Option<HostTids>,
     /// The device and first sector of each request that a recorded thread has submitted and that has not ended.
@@ -43,6 +44,7 @@ struct HostTids {
 impl Sieve {
     pub fn new(is_in_pid_namespace: bool, may_report_twice: bool) -> Sieve {
         Sieve {
+            own_pid: std::process::id(),
             host_tids: is_in_pid_namespace.then(HostTids::default),
             open_requests: FxHashSet::default(),
             chosen_copies: may_report_twice.then(FxHashMap::default),
@@ -52,7 +54,11 @@ impl Sieve {
     /// Returns whether to keep `raw`. Takes records in time order, before `census` does. `layout` is that of the
     /// record's event.
     pub fn admit(&mut self, raw: &RawRecord, layout: &SampleLayout, census: &Census) -> bool {
-        if self.is_second_copy(raw, layout) {
+        // The command inherits its events from one of our threads. Enabling them again after a pause enables them there.
+        let is_our_own = layout.on_task.is_some()
+            && raw.kind == record::SAMPLE
+            && records::task_of(raw).pid == self.own_pid;
+        if is_our_own || self.is_second_copy(raw, layout) {
             return false;
         }
         if raw.kind == record::EXIT

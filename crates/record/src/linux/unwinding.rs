@@ -209,9 +209,11 @@ impl<'a> Unwinding<'a> {
     /// Unwinds a wait whose chain has its instruction and its runtime's frames. Returns whether the chain is whole.
     fn unwind_blocked(&mut self, raw: &RawRecord, copy @ (pointer, memory): (u64, &[u8])) -> bool {
         let task = records::task_of(raw);
-        let (Some(space), [_, instruction, seen_frames @ ..]) = (self.spaces.get(&task.pid), &self.chain[..])
+        let user_marker = self.chain.iter().position(|&word| word == PERF_CONTEXT_USER).unwrap_or(0);
+        let (Some(space), [_, instruction, seen_frames @ ..]) =
+            (self.spaces.get(&task.pid), &self.chain[user_marker..])
         else {
-            self.chain.clear();
+            self.chain.truncate(user_marker);
             return true;
         };
         self.unwound.clear();
@@ -240,7 +242,7 @@ impl<'a> Unwinding<'a> {
             runtime.lock().add_frames(&mut stack);
         }
         let is_whole = stack.is_whole;
-        self.chain.truncate(1);
+        self.chain.truncate(user_marker + 1);
         self.chain.extend(&self.unwound);
         is_whole
     }

@@ -14,7 +14,7 @@ use runlane_trace::base::secrets::TextKind;
 use runlane_trace::format::perf::record::{self, RawRecord};
 
 use super::census::task_and_parent;
-use super::events::{self, PerfEvent};
+use super::events::{self, PerfEvent, StackUse};
 use super::own_events::{self, MAX_TEXT_BYTES};
 use super::records::{self, Task};
 use super::rings::Rings;
@@ -72,7 +72,14 @@ pub fn exec_event(target: &Target) -> PerfEvent {
     let mut builder = events::blank(Software::DUMMY);
     builder.comm(true).comm_exec(true);
     let is_on_tasks = *target != Target::Machine;
-    PerfEvent { name: "dummy".to_owned(), builder, format: None, condition: None, is_on_tasks }
+    PerfEvent {
+        name: "dummy".to_owned(),
+        builder,
+        format: None,
+        condition: None,
+        is_on_tasks,
+        stack_use: StackUse::Always,
+    }
 }
 
 impl Watcher {

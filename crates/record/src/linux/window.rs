@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -77,23 +77,37 @@ pub struct FlightWindow {
 }
 
 impl FlightWindow {
-    /// `listing` has the records of the processes that exist at the start.
-    pub fn new(flight: &Flight, lasting: Vec<u8>, listing: &[u8]) -> FlightWindow {
+    /// `listing` has the records of the processes that exist at the start. `is_of_machine` says that the switches are
+    /// samples of the scheduler's tracepoint.
+    pub fn new(flight: &Flight, lasting: Vec<u8>, listing: &[u8], is_of_machine: bool) -> FlightWindow {
+        let is_judged = flight.judge.is_some();
+        let max_bytes = if is_judged { MAX_JUDGED_BYTES } else { MAX_BYTES };
+        let window = FlightWindow::unjudged(flight.keep, max_bytes, lasting, listing, is_of_machine);
+        FlightWindow { judged_to: is_judged.then(machine::now), ..window }
+    }
+
+    pub fn unjudged(
+        keep: Duration,
+        max_bytes: usize,
+        lasting: Vec<u8>,
+        listing: &[u8],
+        is_of_machine: bool,
+    ) -> FlightWindow {
         let mut census = Census::default();
         for raw in record::all_in(listing) {
             census.apply(&raw);
         }
         FlightWindow {
-            keep: flight.keep.as_nanos() as u64,
+            keep: keep.as_nanos() as u64,
             lasting,
             census,
-            lasting_waits: LastingWaits::default(),
+            lasting_waits: LastingWaits::new(is_of_machine),
             lasting_names: LastingNames::default(),
             slabs: VecDeque::new(),
             bytes: 0,
-            max_bytes: if flight.judge.is_some() { MAX_JUDGED_BYTES } else { MAX_BYTES },
+            max_bytes,
             complete_until: 0,
-            judged_to: if flight.judge.is_some() { Some(machine::now()) } else { None },
+            judged_to: None,
             wanted: None,
             shortened_to: None,
         }
@@ -177,22 +191,41 @@ fn write(parts: Vec<Arc<[u8]>>, mut writer: RecordWriter) -> io::Result<()> {
     writer.finish()
 }
 
-/// Runs the judge on a copy of the window. The window is locked only to note which slabs it has, so recording never
-/// waits for the judge.
+/// A window's records as a perf.data in memory.
+pub struct WindowCopy {
+    file: File,
+    /// No record up to this time was still to come.
+    complete_until: u64,
+}
+
+impl WindowCopy {
+    /// The window is locked only to note which slabs it has, so recording never waits for the copying.
+    pub(super) fn of(window: &Mutex<FlightWindow>, surround: &FileMetadata) -> io::Result<WindowCopy> {
+        let (parts, complete_until) = {
+            let window = window.lock();
+            (window.parts(), window.complete_until)
+        };
+        let file = File::from(rustix::fs::memfd_create("runlane", MemfdFlags::CLOEXEC)?);
+        write(parts, RecordWriter::after_head(&file, surround))?;
+        Ok(WindowCopy { file, complete_until })
+    }
+
+    /// The path is valid until the copy is dropped. A file that was opened by it stays valid after that.
+    pub fn path(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
+    }
+}
+
+/// Runs the judge on a copy of the window.
 pub fn judge_once(
     window: &Mutex<FlightWindow>,
     surround: &FileMetadata,
     judge: &mut Judge,
 ) -> io::Result<()> {
-    let (parts, complete_until) = {
-        let window = window.lock();
-        (window.parts(), window.complete_until)
-    };
-    let file = File::from(rustix::fs::memfd_create("runlane", MemfdFlags::CLOEXEC)?);
-    write(parts, RecordWriter::after_head(&file, surround))?;
-    let stall = judge(Path::new(&format!("/proc/self/fd/{}", file.as_raw_fd())));
+    let copy = WindowCopy::of(window, surround)?;
+    let stall = judge(&copy.path());
     let mut window = window.lock();
-    window.judged_to = window.judged_to.max(Some(complete_until));
+    window.judged_to = window.judged_to.max(Some(copy.complete_until));
     if let Some(stall) = stall {
         window.want_around(stall);
     }

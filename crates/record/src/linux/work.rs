@@ -24,6 +24,7 @@ use super::events::SampleLayout;
 use super::file::{self, RecordWriter, UnnamedRecording};
 use super::pipeline::{self, Processor};
 use super::prober::Prober;
+use super::recent::RecentRecords;
 use super::reserve::Reserve;
 use super::rings::Rings;
 use super::sieve::Sieve;
@@ -68,6 +69,8 @@ pub struct Work {
     /// False if the recording comes from `/proc` alone.
     pub has_perf: bool,
     pub shared: Arc<SharedState>,
+    /// Set if there is a live view.
+    pub recent: Option<Arc<RecentRecords>>,
 }
 
 /// How a recording went.
@@ -170,7 +173,10 @@ impl Work {
         let reserve = Reserve::on_disk_of(file);
         let mut preamble = Some([&self.lasting[..], &self.listing].concat());
         let mut ran_out_of_room = false;
-        let outcome = self.run_threads(sources, |_, records| {
+        let outcome = self.run_threads(sources, |complete_until, records| {
+            if let Some(recent) = &self.recent {
+                recent.add(complete_until, records);
+            }
             let mut add = |records: &[u8]| -> io::Result<()> {
                 if ran_out_of_room {
                     return Ok(());
@@ -197,7 +203,9 @@ impl Work {
     }
 
     fn record_to_window(&self, mut flight: Flight, sources: RecordSources) -> Outcome {
-        let window = Mutex::new(FlightWindow::new(&flight, self.lasting.clone(), &self.listing));
+        let is_of_machine = sources.first_states.is_of_machine;
+        let window =
+            Mutex::new(FlightWindow::new(&flight, self.lasting.clone(), &self.listing, is_of_machine));
         let shared = &*self.shared;
         let (mut outcome, judged) = thread::scope(|scope| {
             let run_judge = |judge| {

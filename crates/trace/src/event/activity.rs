@@ -9,7 +9,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{BlockingCall, Kinds, Pid, Span, ThreadUsage, Tid, Time};
+use super::{BlockingCall, DiskName, Kinds, Membership, Pid, Span, ThreadUsage, Tid, Time};
 
 /// A named piece of a program's or the kernel's work. The stream delivers it when it ends.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -359,6 +359,8 @@ pub enum ActivityEvent {
     Call(BlockingCall),
     Usage(ThreadUsage),
     Flow(Flow),
+    Membership(Membership),
+    DiskName(DiskName),
     Leftover(Time, Leftover),
 }
 
@@ -372,9 +374,10 @@ impl ActivityEvent {
             ActivityEvent::Call(call) => call.span,
             ActivityEvent::Usage(usage) => usage.span,
             ActivityEvent::Flow(flow) => flow.span,
-            &(ActivityEvent::Counter(CounterValue { time, .. }) | ActivityEvent::Leftover(time, _)) => {
-                Span::new(time, time)
-            }
+            &(ActivityEvent::Counter(CounterValue { time, .. })
+            | ActivityEvent::Membership(Membership { time, .. })
+            | ActivityEvent::DiskName(DiskName { time, .. })
+            | ActivityEvent::Leftover(time, _)) => Span::new(time, time),
         }
     }
 
@@ -383,8 +386,8 @@ impl ActivityEvent {
             ActivityEvent::Slice(_) | ActivityEvent::Flow(_) | ActivityEvent::Leftover(..) => Kinds::SLICES,
             ActivityEvent::Counter(_) => Kinds::COUNTERS,
             ActivityEvent::Interrupt(_) => Kinds::INTERRUPTS,
-            ActivityEvent::Disk(_) => Kinds::DISK,
-            ActivityEvent::Call(_) | ActivityEvent::Usage(_) => Kinds::CALLS,
+            ActivityEvent::Disk(_) | ActivityEvent::DiskName(_) => Kinds::DISK,
+            ActivityEvent::Call(_) | ActivityEvent::Usage(_) | ActivityEvent::Membership(_) => Kinds::CALLS,
         }
     }
 }

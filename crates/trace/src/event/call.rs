@@ -135,6 +135,17 @@ pub enum Timeout {
     Unknown,
 }
 
+/// Why a TCP connection makes no progress.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum TcpTrouble {
+    /// A packet was lost, and is sent again after a timeout.
+    Retransmit = 1,
+    /// The server's queue of connections to accept is full, so it drops new ones.
+    FullListenQueue = 2,
+    /// The peer has not read what it was sent, and takes no more.
+    ZeroWindow = 3,
+}
+
 /// The facts of a blocking call that are no text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallFacts {
@@ -146,6 +157,7 @@ pub struct CallFacts {
     pub is_brief: bool,
     /// Other processes than the holder could end the wait too.
     pub has_other_holders: bool,
+    pub tcp_trouble: Option<TcpTrouble>,
     pub timeout: Timeout,
     /// The process that has the lock, or that is at the other end.
     pub holder_pid: Option<Pid>,
@@ -160,6 +172,8 @@ const HAS_OTHER_HOLDERS: u64 = 4;
 const TIMEOUT_AFTER: u64 = 8;
 const TIMEOUT_AT: u64 = 16;
 const TIMEOUT_UNKNOWN: u64 = TIMEOUT_AFTER | TIMEOUT_AT;
+/// The two bits from this one on hold the number of a `TcpTrouble`, or 0.
+const TCP_TROUBLE_SHIFT: u32 = 5;
 
 /// [`CallFacts`] as they are stored. An id of 0 means none.
 #[derive(Clone, Copy, Debug)]
@@ -188,6 +202,7 @@ impl From<CallFacts> for CallNumbers {
                 flags |= flag;
             }
         }
+        flags |= facts.tcp_trouble.map_or(0, |trouble| trouble as u64) << TCP_TROUBLE_SHIFT;
         CallNumbers {
             target: facts.target as u64,
             flags,
@@ -205,6 +220,12 @@ impl From<CallNumbers> for CallFacts {
             is_write: flags & IS_WRITE != 0,
             is_brief: flags & IS_BRIEF != 0,
             has_other_holders: flags & HAS_OTHER_HOLDERS != 0,
+            tcp_trouble: match flags >> TCP_TROUBLE_SHIFT & 0b11 {
+                0 => None,
+                1 => Some(TcpTrouble::Retransmit),
+                2 => Some(TcpTrouble::FullListenQueue),
+                _ => Some(TcpTrouble::ZeroWindow),
+            },
             timeout: match flags & TIMEOUT_UNKNOWN {
                 0 => Timeout::Never,
                 TIMEOUT_AFTER => Timeout::After(timeout),

@@ -33,7 +33,7 @@ impl Kinds {
     pub const DISK: Kinds = Kinds(1 << 15);
     /// Thread exits alone, without what the scheduler's other events add to them. An exit ends a thread's open slices.
     pub const EXITS_ONLY: Kinds = Kinds(1 << 16);
-    /// The calls that threads blocked in, and their counts of calls and page faults.
+    /// The calls that threads blocked in, their counts of calls and page faults, and their cgroups.
     pub const CALLS: Kinds = Kinds(1 << 17);
 
     /// What a trace holds beside its scheduling.

@@ -34,6 +34,8 @@ impl ActivityEvent {
             | ActivityEvent::Disk(_)
             | ActivityEvent::Usage(_)
             | ActivityEvent::Flow(_)
+            | ActivityEvent::Membership(_)
+            | ActivityEvent::DiskName(_)
             | ActivityEvent::Leftover(..) => {}
         }
         self

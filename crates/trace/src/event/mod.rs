@@ -2,7 +2,7 @@
 //!
 //! - This file: thread and process ids, the scheduler's events, and [`Event`], which is any event of a stream.
 //! - Their parts: `time`, `state`, `kinds` and `operating_system`.
-//! - Other things that a trace holds: `activity`, `call` and `mark`, with the `masking` of credentials in them.
+//! - Other things that a trace holds: `activity`, `call`, `machine` and `mark`, with the `masking` of credentials in them.
 //! - What a trace lacks: `coverage` and `problem`.
 //! - What is derived from events: `interval` and `contention`.
 //! - What a cut stores about its range: `plan` and `surroundings`.
@@ -16,6 +16,7 @@ mod contention;
 mod coverage;
 mod interval;
 mod kinds;
+mod machine;
 mod mark;
 mod masking;
 mod operating_system;
@@ -35,13 +36,16 @@ pub use activity::{
     ActivityEvent, CounterValue, DiskOperation, DiskRequest, Flow, Interrupt, InterruptKind, Leftover, Level,
     Slice, SliceKind,
 };
-pub use call::{BlockingCall, CallFacts, CallNumbers, ThreadUsage, Timeout, UsageCounts, WaitTarget};
+pub use call::{
+    BlockingCall, CallFacts, CallNumbers, TcpTrouble, ThreadUsage, Timeout, UsageCounts, WaitTarget,
+};
 pub use contention::{Contention, Migration, Rival};
 pub use coverage::{
     Coverage, CoverageHints, FilterClue, Gap, GapCause, RecordedSwitches, Sleep, ThreadFilter,
 };
 pub use interval::{CpuSlice, Interval, Occupant, ReadyCause, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
+pub use machine::{CgroupFigure, DiskName, Membership, ROOT_CGROUP, STOLEN_COUNTER, cgroup_and_ancestors};
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use operating_system::OperatingSystem;
 pub use plan::{CpuEnds, CutPlan, LaneEnds, Origin, PlanSections, PlannedProcess, PlannedThread};
@@ -410,3 +414,6 @@ impl Event {
 /// The name of the threads of runlane's own recorder.
 #[doc(hidden)]
 pub const RECORDER_THREAD: &str = "runlane-record";
+/// The name of that recorder's helper process.
+#[doc(hidden)]
+pub const RECORDER_HELPER: &str = "marker-pipe";

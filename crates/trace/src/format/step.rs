@@ -57,6 +57,14 @@ pub enum ActivityStep {
         nanos: u64,
         counts: UsageCounts,
     },
+    /// The record's task is in the cgroup with this path.
+    Membership(Payload),
+    /// The block device with this number is called `name`, and holds a file system that is mounted at `mount_point`.
+    DiskName {
+        device: u64,
+        name: Payload,
+        mount_point: Payload,
+    },
     /// The running thread sends an Android Binder transaction or its reply.
     BinderSend {
         id: u32,
@@ -242,6 +250,7 @@ impl ActivityStep {
             | ActivityStep::LockContention(_)
             | ActivityStep::LockContentionEnd
             | ActivityStep::SeenCall { .. }
+            | ActivityStep::Membership(_)
             | ActivityStep::Usage { .. } => Kinds::CALLS,
             ActivityStep::Counter { .. } | ActivityStep::Frequency { .. } | ActivityStep::Idle { .. } => {
                 Kinds::COUNTERS
@@ -252,6 +261,7 @@ impl ActivityStep {
             | ActivityStep::ProfilerTick => Kinds::INTERRUPTS,
             ActivityStep::DiskIssue { .. }
             | ActivityStep::DiskCompletion { .. }
+            | ActivityStep::DiskName { .. }
             | ActivityStep::Disk { .. } => Kinds::DISK,
         }
     }

@@ -119,10 +119,13 @@ impl<'a> Collector<'a> {
         self.stacks.table.add_frame(Frame { module, offset, is_return: false, given })
     }
 
-    /// Lets the made-up `address` stand for a frame that a runtime described.
+    /// Lets the made-up `address` stand for a frame that a runtime or the kernel gave by name.
     pub fn define(&mut self, address: u64, module_path: String, symbol: Symbol) {
         let table = &mut self.stacks.table;
-        let module = Some(table.add_module(Module::new(module_path, ModuleKind::Jit)));
+        let is_kernel = module_path == Module::linux_kernel().path;
+        let module =
+            if is_kernel { Module::linux_kernel() } else { Module::new(module_path, ModuleKind::Jit) };
+        let module = Some(table.add_module(module));
         let frame = table.add_frame(Frame { module, given: Some([symbol].into()), ..Frame::default() });
         self.defined.insert(address, frame);
     }

@@ -11,8 +11,9 @@ use crate::base::bytes::text;
 use crate::base::limits;
 use crate::base::wire::{self, Field, Message, fields};
 use crate::event::{
-    ActivityEvent, BlockingCall, CallNumbers, CounterValue, DiskOperation, DiskRequest, Flow, Interrupt,
-    InterruptKind, Level, Pid, Slice, SliceKind, Span, ThreadUsage, Tid, Time, UsageCounts,
+    ActivityEvent, BlockingCall, CallNumbers, CounterValue, DiskName, DiskOperation, DiskRequest, Flow,
+    Interrupt, InterruptKind, Level, Membership, Pid, Slice, SliceKind, Span, ThreadUsage, Tid, Time,
+    UsageCounts,
 };
 
 // The field numbers of the kinds of item.
@@ -23,11 +24,13 @@ const DISK: u32 = 4;
 const CALL: u32 = 5;
 const USAGE: u32 = 6;
 const FLOW: u32 = 7;
+const MEMBERSHIP: u32 = 8;
+const DISK_NAME: u32 = 9;
 
 // The field numbers within an item. Those from 7 on mean something else in each kind.
 const END_DELTA: u32 = 1;
 const LENGTH: u32 = 2;
-/// An interrupt's source and a disk request's device count as their names.
+/// An interrupt's source, a disk request's device and a membership's cgroup count as their names.
 const NAME: u32 = 3;
 /// A disk request's operation and a call's target count as their kinds.
 const KIND: u32 = 4;
@@ -68,6 +71,9 @@ const USAGE_FIRST_COUNT: u32 = 7;
 
 const FLOW_FROM_TID: u32 = 7;
 const FLOW_IS_TO_NEXT_SLICE: u32 = 8;
+
+const DISK_NAME_DEVICE: u32 = 7;
+const DISK_NAME_MOUNT_POINT: u32 = 8;
 
 /// One more than the highest field number of any item.
 const FIELD_SLOTS: usize = SLICE_ENDED_BY as usize + 1;
@@ -168,6 +174,16 @@ fn encode(events: &[ActivityEvent]) -> io::Result<Vec<u8>> {
                     .number(FLOW_FROM_TID, flow.from.0.into())
                     .number(FLOW_IS_TO_NEXT_SLICE, flow.is_to_next_slice.into());
                 (FLOW, message)
+            }
+            ActivityEvent::Membership(member) => {
+                (MEMBERSHIP, head.bytes(NAME, &member.cgroup).number(TID, member.tid.0.into()))
+            }
+            ActivityEvent::DiskName(disk) => {
+                let message = head
+                    .bytes(NAME, &disk.name)
+                    .bytes(DISK_NAME_DEVICE, &disk.device)
+                    .bytes(DISK_NAME_MOUNT_POINT, &disk.mount_point);
+                (DISK_NAME, message)
             }
             ActivityEvent::Leftover(..) => continue,
         };
@@ -305,6 +321,13 @@ fn decode(item: Field, until: Time) -> Option<ActivityEvent> {
             from: Tid(number32(FLOW_FROM_TID)?),
             to: tid?,
             is_to_next_slice: number(FLOW_IS_TO_NEXT_SLICE)? != 0,
+        }),
+        MEMBERSHIP => ActivityEvent::Membership(Membership { time, tid: tid?, cgroup: string(NAME)? }),
+        DISK_NAME => ActivityEvent::DiskName(DiskName {
+            time,
+            device: string(DISK_NAME_DEVICE)?,
+            name: string(NAME)?,
+            mount_point: string(DISK_NAME_MOUNT_POINT)?,
         }),
         _ => return None,
     })

@@ -124,6 +124,25 @@ pub struct Arrangement {
     pub folds: FxHashMap<GroupKey, Fold>,
 }
 
+impl Arrangement {
+    /// The choices that name no thread or lane of this trace.
+    pub fn for_another_trace(&self) -> Arrangement {
+        let Arrangement { grouping, order, shows_all_tracks, shows_quiet, cpus_folded, all_folded, .. } =
+            *self;
+        let filter_text = self.filter_text.clone();
+        Arrangement {
+            filter_text,
+            grouping,
+            order,
+            shows_all_tracks,
+            shows_quiet,
+            cpus_folded,
+            all_folded,
+            ..Arrangement::default()
+        }
+    }
+}
+
 /// The list itself. After changing the arrangement, call `regroup` for a new filter, grouping or order, and `lay_out`
 /// for anything else.
 #[derive(Clone, Default)]
@@ -236,7 +255,11 @@ impl Lanes {
         self.activity = Some(activity);
         self.unfolds_tracks = timeline.coverage.lacks_switches;
         self.window = window;
-        self.lay_out(timeline);
+        if self.arrangement.grouping == ThreadGrouping::Cgroup {
+            self.regroup(timeline);
+        } else {
+            self.lay_out(timeline);
+        }
     }
 
     /// Whether `head`, a track's first row or a [`Lane::ProcessTracks`], is unfolded.
@@ -289,6 +312,7 @@ impl Lanes {
     pub fn regroup(&mut self, timeline: &Timeline) {
         self.groups = groups::gather(
             timeline,
+            self.activity.as_deref(),
             &self.filter(),
             self.arrangement.grouping,
             self.arrangement.order,

@@ -2,7 +2,7 @@
 //! show one, a build or a script whose descendants did most of the running is taken for it.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Pid, RecordedSwitches, Span, State, ThreadIndex};
+use runlane_trace::event::{Pid, RECORDER_HELPER, RecordedSwitches, Span, State, ThreadIndex};
 use rustc_hash::FxHashMap;
 
 use super::{Baseline, Following, Member, Members, Subject, SubjectKind, is_our_recorder};
@@ -102,7 +102,10 @@ fn recorders_child(timeline: &Timeline, tree: &ProcessTree) -> Option<ThreadInde
     let is_its_child = |&thread: &ThreadIndex| {
         let Some(process) = timeline.thread(thread).process else { return false };
         let name = |process: u32| &timeline.processes[process as usize].name;
-        // A recorder's helpers are copies of it, and keep its name.
+        if name(process).as_deref() == Some(RECORDER_HELPER) {
+            return false;
+        }
+        // Another recorder's helpers are copies of it, and keep its name.
         tree.0[process as usize]
             .is_some_and(|parent| recorders.contains(&parent) && name(parent) != name(process))
     };

@@ -309,7 +309,7 @@ pub fn is_profiler(timeline: &Timeline, thread: ThreadIndex) -> bool {
 }
 
 /// Whether the thread is one of Linux's own. Its delays matter only where they hold up a program, and are found there.
-fn is_kernel_thread(timeline: &Timeline, thread: ThreadIndex) -> bool {
+pub fn is_kernel_thread(timeline: &Timeline, thread: ThreadIndex) -> bool {
     /// The process that starts all kernel threads.
     const KTHREADD: u32 = 2;
     const PREFIXES: [&str; 8] =

@@ -15,8 +15,8 @@ mod resumes;
 
 pub use conclude::InferredCoverage;
 use runlane_trace::event::{
-    ContextSwitch, Coverage, CoverageHints, Event, Gap, GapCause, Kinds, Loss, Span, ThreadState, Tid, Time,
-    WakeUp,
+    ContextSwitch, Coverage, CoverageHints, Event, Gap, GapCause, Kinds, Loss, Sides, Span, ThreadState, Tid,
+    Time, WakeUp,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -233,6 +233,10 @@ impl<'a> Survey<'a> {
     }
 
     fn switch(&mut self, switch: &ContextSwitch) {
+        // The state that a recorder found a thread in says nothing of which switches were recorded.
+        if switch.sides == Sides::Implied && matches!(switch.outgoing_state, ThreadState::Waiting(_)) {
+            return;
+        }
         self.switches += 1;
         if let Some(cpu) = switch.cpu {
             self.follow_cpu(cpu, switch);

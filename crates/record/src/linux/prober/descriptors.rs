@@ -57,7 +57,7 @@ impl Descriptors {
     pub fn describe(&mut self, call: &BlockedCall, descriptor: i32, access: Access) -> WaitObject {
         let link = path(call.task, descriptor);
         let object = match link.parse() {
-            Ok(FDTarget::Socket(inode)) => self.sockets.describe(call, inode, &mut self.holders),
+            Ok(FDTarget::Socket(inode)) => self.sockets.describe(call, inode, access, &mut self.holders),
             Ok(FDTarget::Pipe(_)) => self.pipe(call, link, access),
             Ok(FDTarget::AnonInode(kind)) if kind == "[timerfd]" => WaitObject::nameless(WaitTarget::Timer),
             Ok(FDTarget::AnonInode(kind)) if kind == "[signalfd]" => WaitObject::nameless(WaitTarget::Signal),

@@ -6,10 +6,12 @@
 //! - A *sweep* looks at each thread that moved lately, and at a share of the others. `pacing` says when.
 //! - `discovery` finds new threads, `process` follows a process's program, and `thread` takes one look at a thread.
 //! - `states` turns the kernel's totals into a sequence of states.
-//! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `locks`, `polling` and `holders`.
+//! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `tcp_trouble`, `locks`, `polling` and `holders`.
 //! - `runtime_search` attaches to a language's runtime, which then adds to each look.
+//! - `cgroups` follows processes' cgroups, and reads their limits and pressure.
 //! - `files` reads `/proc`, and `socket_tables` the kernel's lists of sockets.
 
+mod cgroups;
 mod descriptors;
 mod discovery;
 mod files;
@@ -22,6 +24,7 @@ mod runtime_search;
 mod socket_tables;
 mod sockets;
 mod states;
+mod tcp_trouble;
 mod thread;
 mod waits;
 
@@ -29,6 +32,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use self::cgroups::CgroupWatch;
 use self::discovery::{Discovery, NewTask};
 use self::pacing::{BUSY_INTERVAL_NANOS, Pacer, mean_interval};
 use self::process::WatchedProcess;
@@ -36,13 +40,15 @@ use self::thread::{Arrival, WatchedThread};
 use self::waits::Describer;
 use super::records::Task;
 use super::runtimes::Runtimes;
-use super::{SharedState, machine};
+use super::{SharedState, Target, machine};
 
 const MILLISECOND: u64 = 1_000_000;
 /// How many threads that have not moved lately are looked at in each sweep.
 const STILL_THREADS_PER_SWEEP: usize = 24;
 /// However many threads there are, each is looked at this often, if the share of a CPU allows it.
 const MAX_STILL_NANOS: u64 = 400 * MILLISECOND;
+/// Sweeps are further apart than this only on a large or slow machine.
+const SPARSE_NANOS: u64 = 100 * MILLISECOND;
 /// The recording waits this long for the prober's records. Reading a process can block, as while that one is paged in.
 pub const MAX_LAG_NANOS: u64 = 1000 * MILLISECOND;
 
@@ -52,7 +58,9 @@ pub struct Brief {
     pub existing: Vec<u32>,
     /// The recorded command, and when it was started.
     pub command: Option<(u32, u64)>,
-    pub watches_everything: bool,
+    pub target: Target,
+    /// Whether perf's events have the kernel's stacks.
+    pub sees_kernel: bool,
     /// Whether the prober makes up tasks, mappings and switches, because the kernel writes none.
     pub replaces_perf: bool,
     /// The entry of the environment that marks the command's descendants.
@@ -61,6 +69,7 @@ pub struct Brief {
 
 /// What each look at a thread needs.
 pub struct Sweep {
+    sees_kernel: bool,
     replaces_perf: bool,
     describer: Describer,
     runtimes: Arc<Runtimes>,
@@ -70,11 +79,14 @@ pub struct Sweep {
     /// No record may be earlier than this time, since the recording has moved on.
     earliest: u64,
     is_last: bool,
+    /// The sweep before this was so long ago that even a long wait may be over by the next.
+    is_sparse: bool,
 }
 
 pub struct Prober {
     processes: BTreeMap<u32, WatchedProcess>,
     discovery: Discovery,
+    cgroups: CgroupWatch,
     sweep: Sweep,
 }
 
@@ -82,11 +94,13 @@ impl Prober {
     /// Starts to watch at once, so that even a command that has already exited is in the recording. `discovery` must
     /// have been made before the command was started.
     pub fn new(brief: Brief, discovery: Discovery, runtimes: Arc<Runtimes>) -> Prober {
-        let Brief { existing, command, watches_everything, replaces_perf, marker_setting } = brief;
+        let Brief { existing, command, target, sees_kernel, replaces_perf, marker_setting } = brief;
         let mut prober = Prober {
             processes: BTreeMap::new(),
-            discovery: discovery.of(watches_everything, marker_setting),
+            discovery: discovery.of(target == Target::Machine, marker_setting),
+            cgroups: CgroupWatch::new(&target),
             sweep: Sweep {
+                sees_kernel,
                 replaces_perf,
                 describer: Describer::new(),
                 runtimes,
@@ -94,6 +108,7 @@ impl Prober {
                 out: Vec::new(),
                 earliest: 0,
                 is_last: false,
+                is_sparse: false,
             },
         };
         if let Some((pid, started)) = command {
@@ -113,6 +128,11 @@ impl Prober {
 
     fn watch(&mut self, task: Task, arrival: Arrival) {
         let Some(thread) = WatchedThread::new(task, arrival, &self.sweep) else { return };
+        // The kernel's threads are many and make no calls. perf's events show them, unless they are stuck already.
+        let stat = thread.stat();
+        if !self.sweep.replaces_perf && waits::is_kernel_thread(stat) && stat.state != 'D' {
+            return;
+        }
         let process =
             self.processes.entry(task.pid).or_insert_with(|| WatchedProcess::new(task.pid, arrival));
         process.add(thread, &mut self.sweep);
@@ -127,6 +147,7 @@ impl Prober {
         let began = machine::now();
         // Half of the allowed lag is left for the sweep itself.
         self.sweep.earliest = began.saturating_sub(MAX_LAG_NANOS / 2);
+        self.sweep.is_sparse = began > self.discovery.searched_until() + SPARSE_NANOS;
         let since = self.discovery.searched_until().max(self.sweep.earliest);
         for NewTask { task, parent } in self.discovery.search(&self.processes) {
             self.watch(task, Arrival::Born { parent, since });
@@ -139,6 +160,7 @@ impl Prober {
             has_moved |= process.look(still_nanos, &mut self.sweep);
         }
         self.processes.retain(|_, process| process.thread_count() > 0);
+        self.cgroups.follow(&self.processes, self.sweep.is_last, &mut self.sweep.out);
         has_moved
     }
 

@@ -81,6 +81,11 @@ fn set_and_timeout(call: &BlockedCall, shape: CallShape) -> (Vec<Watched>, Timeo
 
 /// One object that stands for all of `objects`.
 fn summary(mut objects: Vec<WaitObject>) -> WaitObject {
+    // A server goes on serving its other clients while one connection is stuck.
+    let is_serving = objects.iter().any(|object| object.target == WaitTarget::Listener);
+    if !is_serving && let Some(index) = objects.iter().position(|object| object.tcp_trouble.is_some()) {
+        return objects.swap_remove(index);
+    }
     objects.dedup_by(|next, previous| next.name == previous.name);
     if objects.len() <= 1 {
         return objects.pop().unwrap_or(WaitObject::nameless(WaitTarget::Events));
@@ -100,6 +105,7 @@ fn summary(mut objects: Vec<WaitObject>) -> WaitObject {
         target: if is_one_kind { first.target } else { WaitTarget::Events },
         name: names.join(", ") + &more,
         is_write: is_one_kind && objects.iter().all(|object| object.is_write),
+        tcp_trouble: None,
         holder: first.holder.clone().filter(|_| is_one_kind && is_one_holder),
     }
 }

@@ -131,6 +131,11 @@ impl WatchedProcess {
         self.threads.len()
     }
 
+    /// When any of its threads was last seen to have run, or 0.
+    pub fn moved_at(&self) -> u64 {
+        self.threads.values().map(WatchedThread::moved_at).max().unwrap_or(0)
+    }
+
     pub fn has_runtime(&self) -> bool {
         self.program.runtime.found.is_some()
     }

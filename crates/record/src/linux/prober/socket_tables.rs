@@ -1,17 +1,23 @@
 //! Reads the kernel's tables of sockets: through netlink, or where that cannot serve, from `/proc`, which takes many
 //! times as long and has no peers of Unix sockets.
 
-use std::net::{IpAddr, SocketAddr};
+use std::fs::File;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
+use std::sync::OnceLock;
 
 use netlink_packet_core::{NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload};
-use netlink_packet_sock_diag::constants::{AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP};
+use netlink_packet_sock_diag::constants::{
+    AF_INET, AF_INET6, IPPROTO_TCP, IPPROTO_UDP, TCP_LISTEN, TCP_SYN_SENT,
+};
 use netlink_packet_sock_diag::unix::nlas::UnixDiagName;
 use netlink_packet_sock_diag::{SockDiagMessage, inet, unix};
 use netlink_sys::Socket;
 use netlink_sys::protocols::NETLINK_SOCK_DIAG;
 use procfs::process::Process;
 use runlane_trace::base::bytes::text;
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 
 use super::files;
 use crate::linux::records::Task;
@@ -19,6 +25,7 @@ use crate::linux::records::Task;
 /// The kernel sends a table in parts of at most this size.
 const PART_BYTES: usize = 32 << 10;
 const ANY_COOKIE: [u8; 8] = [0xFF; 8];
+const NO_FLAGS: u16 = 0;
 
 pub struct InetSocket {
     /// 0 for a connection that has not been accepted yet.
@@ -29,6 +36,18 @@ pub struct InetSocket {
     pub is_udp: bool,
 }
 
+/// How one TCP socket is doing.
+#[derive(Clone, Copy)]
+pub struct TcpStatus {
+    pub is_connecting: bool,
+    /// Its oldest unanswered packet has timed out.
+    pub has_retransmitted: bool,
+    /// It has data to send, for which the peer has no room.
+    pub is_probing_window: bool,
+    /// It listens, and has more connections to accept than its backlog allows.
+    pub is_queue_full: bool,
+}
+
 pub struct UnixSocket {
     pub path: Option<String>,
     pub peer: Option<u64>,
@@ -36,9 +55,9 @@ pub struct UnixSocket {
 
 /// The sockets that one task can see.
 pub struct SocketTables {
-    task: Task,
-    /// Netlink shows only the sockets of our own network namespace.
-    shares_our_network: bool,
+    pub task: Task,
+    /// `None` if netlink is forbidden, or cannot reach the task's network namespace.
+    netlink: Option<Socket>,
 }
 
 /// An IPv6 socket that speaks IPv4 has that address in another form.
@@ -46,11 +65,38 @@ fn address(ip: IpAddr, port: u16) -> SocketAddr {
     SocketAddr::new(ip.to_canonical(), port)
 }
 
-/// The kernel's answers to a request. `None` if netlink is forbidden, or lacks that table or that socket.
-fn ask(request: SockDiagMessage, flags: u16) -> Option<Vec<SockDiagMessage>> {
-    let socket = Socket::new(NETLINK_SOCK_DIAG).ok()?;
-    // The kernel answers within the call that asks, so waiting could only hang.
-    socket.set_non_blocking(true).ok()?;
+fn is_in_own_namespace(task: Task) -> bool {
+    let namespace = |path: &str| std::fs::metadata(path).map(|namespace| namespace.ino()).ok();
+    namespace(&files::path_of(task, "ns/net")) == namespace("/proc/self/ns/net")
+}
+
+/// Netlink shows the sockets of the network namespace in which it was opened. Only root may enter another.
+fn netlink_of(task: Task) -> Option<Socket> {
+    let open = || {
+        let socket = Socket::new(NETLINK_SOCK_DIAG).ok()?;
+        // The kernel answers within the call that asks, so waiting could only hang.
+        socket.set_non_blocking(true).ok()?;
+        Some(socket)
+    };
+    if is_in_own_namespace(task) {
+        return open();
+    }
+    if !rustix::process::geteuid().is_root() {
+        return None;
+    }
+    let other = File::open(files::path_of(task, "ns/net")).ok()?;
+    let open_there = || {
+        move_into_link_name_space(other.as_fd(), Some(LinkNameSpaceType::Network)).ok()?;
+        open()
+    };
+    // The thread ends there, so that no thread of ours keeps a container's namespace alive.
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, open_there).ok()?.join().ok()?
+    })
+}
+
+/// The kernel's answers to a request. `None` if it lacks that table or that socket.
+fn ask(socket: &Socket, request: SockDiagMessage, flags: u16) -> Option<Vec<SockDiagMessage>> {
     let mut header = NetlinkHeader::default();
     header.flags = NLM_F_REQUEST | flags;
     let mut packet = NetlinkMessage::new(header, request.into());
@@ -80,7 +126,7 @@ fn ask(request: SockDiagMessage, flags: u16) -> Option<Vec<SockDiagMessage>> {
     }
 }
 
-fn inet_by_netlink(family: u8, protocol: u8) -> Option<Vec<InetSocket>> {
+fn inet_by_netlink(netlink: &Socket, family: u8, protocol: u8) -> Option<Vec<InetSocket>> {
     let request = inet::InetRequest {
         family,
         protocol,
@@ -99,25 +145,70 @@ fn inet_by_netlink(family: u8, protocol: u8) -> Option<Vec<InetSocket>> {
             is_udp: protocol == IPPROTO_UDP,
         })
     };
-    Some(ask(SockDiagMessage::InetRequest(request), NLM_F_DUMP)?.into_iter().filter_map(socket).collect())
+    Some(
+        ask(netlink, SockDiagMessage::InetRequest(request), NLM_F_DUMP)?
+            .into_iter()
+            .filter_map(socket)
+            .collect(),
+    )
 }
 
 impl SocketTables {
     pub fn of(task: Task) -> SocketTables {
-        let namespace = |path: &str| std::fs::metadata(path).map(|namespace| namespace.ino()).ok();
-        SocketTables {
-            task,
-            shares_our_network: namespace(&files::path_of(task, "ns/net")) == namespace("/proc/self/ns/net"),
-        }
+        SocketTables { task, netlink: netlink_of(task) }
     }
 
     fn by_netlink(&self, protocol: u8) -> Option<Vec<InetSocket>> {
-        if !self.shares_our_network {
-            return None;
-        }
-        let mut all = inet_by_netlink(AF_INET, protocol)?;
-        all.extend(inet_by_netlink(AF_INET6, protocol).unwrap_or_default());
+        let netlink = self.netlink.as_ref()?;
+        let mut all = inet_by_netlink(netlink, AF_INET, protocol)?;
+        all.extend(inet_by_netlink(netlink, AF_INET6, protocol).unwrap_or_default());
         Some(all)
+    }
+
+    /// Whether the task is in the recorder's own network namespace.
+    pub fn is_of_own_namespace(&self) -> bool {
+        is_in_own_namespace(self.task)
+    }
+
+    /// A kernel may lack the modules that answer for TCP.
+    pub fn has_tcp_by_netlink(&self) -> bool {
+        static HAS_MODULES: OnceLock<bool> = OnceLock::new();
+        let Some(netlink) = &self.netlink else { return false };
+        *HAS_MODULES.get_or_init(|| inet_by_netlink(netlink, AF_INET, IPPROTO_TCP).is_some())
+    }
+
+    /// Looks up one socket, which costs the same however many there are.
+    pub fn tcp_status(&self, local: SocketAddr, remote: SocketAddr) -> Option<TcpStatus> {
+        let request = inet::InetRequest {
+            family: if local.is_ipv4() { AF_INET } else { AF_INET6 },
+            protocol: IPPROTO_TCP,
+            extensions: inet::ExtensionFlags::empty(),
+            states: inet::StateFlags::all(),
+            socket_id: inet::SocketId {
+                source_port: local.port(),
+                destination_port: remote.port(),
+                source_address: local.ip(),
+                destination_address: remote.ip(),
+                interface_id: 0,
+                cookie: ANY_COOKIE,
+            },
+        };
+        let answer = ask(self.netlink.as_ref()?, SockDiagMessage::InetRequest(request), NO_FLAGS)?.pop()?;
+        let SockDiagMessage::InetResponse(response) = answer else { return None };
+        let header = response.header;
+        Some(TcpStatus {
+            is_connecting: header.state == TCP_SYN_SENT,
+            has_retransmitted: matches!(header.timer, Some(inet::Timer::Retransmit(_, 1..))),
+            is_probing_window: matches!(header.timer, Some(inet::Timer::Probe(_))),
+            is_queue_full: header.state == TCP_LISTEN && header.recv_queue > header.send_queue,
+        })
+    }
+
+    /// The status of the socket that accepts connections to `address`.
+    pub fn listener_status(&self, address: SocketAddr) -> Option<TcpStatus> {
+        let anybody =
+            if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
+        self.tcp_status(address, SocketAddr::new(anybody, 0))
     }
 
     pub fn tcp(&self) -> Vec<InetSocket> {
@@ -141,13 +232,12 @@ impl SocketTables {
     pub fn unix(&self, inode: u64) -> Option<UnixSocket> {
         let request = unix::UnixRequest {
             state_flags: unix::StateFlags::all(),
-            inode: u32::try_from(inode).ok().filter(|_| self.shares_our_network)?,
+            inode: u32::try_from(inode).ok()?,
             show_flags: unix::ShowFlags::NAME | unix::ShowFlags::PEER,
             cookie: ANY_COOKIE,
         };
-        let no_flags = 0;
         let SockDiagMessage::UnixResponse(response) =
-            ask(SockDiagMessage::UnixRequest(request), no_flags)?.pop()?
+            ask(self.netlink.as_ref()?, SockDiagMessage::UnixRequest(request), NO_FLAGS)?.pop()?
         else {
             return None;
         };

@@ -6,8 +6,10 @@ use runlane_trace::event::WaitTarget;
 use rustc_hash::FxHashMap;
 
 use super::MILLISECOND;
+use super::descriptors::Access;
 use super::holders::{Holders, OpenFile};
 use super::socket_tables::{InetSocket, SocketTables};
+use super::tcp_trouble::{Connection, TroubleSearch};
 use super::waits::{BlockedCall, Effort, WaitObject};
 use crate::linux::machine;
 
@@ -25,12 +27,15 @@ struct SocketDescription {
     /// it is the server's listening socket.
     peer: Option<u64>,
     is_settled: bool,
+    /// `None` unless it is a TCP connection.
+    connection: Option<Connection>,
 }
 
 #[derive(Default)]
 pub struct Sockets {
     /// By inode, with the time at which the tables were read.
     known: FxHashMap<u64, (u64, SocketDescription)>,
+    troubles: TroubleSearch,
     next_quick_reading: u64,
 }
 
@@ -51,23 +56,32 @@ fn describe_inet(own: &InetSocket, all: &[InetSocket]) -> SocketDescription {
     };
     if own.remote.port() == 0 {
         let name = format!("{}{protocol}", own.local);
-        return SocketDescription { target: WaitTarget::Listener, name, peer: None, is_settled: !own.is_udp };
+        return SocketDescription {
+            target: WaitTarget::Listener,
+            name,
+            peer: None,
+            is_settled: !own.is_udp,
+            connection: None,
+        };
     }
     let other_end = same_protocol().find(|other| other.local == own.remote && other.remote == own.local);
     let peer = other_end.map(|other| other.inode).filter(|&inode| inode != 0);
+    let ends = Connection { inode: own.inode, local: own.local, remote: own.remote };
+    let connection = (!own.is_udp).then_some(ends);
     // A client's port is chosen by chance, and would only keep its connections from adding up.
     if !own.is_udp && listener_of(own.local).is_some() {
         let name = format!("{} on port {}", own.remote.ip(), own.local.port());
-        return SocketDescription { target: WaitTarget::Peer, name, peer, is_settled: true };
+        return SocketDescription { target: WaitTarget::Peer, name, peer, is_settled: true, connection };
     }
     // A listener for any address serves only this machine's addresses.
-    let is_local = own.remote.ip().is_loopback() || own.remote.ip() == own.local.ip();
+    let is_local = ends.is_on_this_machine();
     let listener = listener_of(own.remote).filter(|_| is_local).map(|listener| listener.inode);
     SocketDescription {
         target: WaitTarget::Server,
         name: format!("{}{protocol}", own.remote),
         peer: peer.or(listener),
         is_settled: peer.is_some() || !is_local,
+        connection,
     }
 }
 
@@ -81,7 +95,7 @@ fn describe(tables: &SocketTables, inode: u64) -> Option<SocketDescription> {
             (None, None) => (WaitTarget::Peer, open_file(inode).link),
         };
         let is_settled = own.peer.is_some() || target == WaitTarget::Listener;
-        return Some(SocketDescription { target, name, peer: own.peer, is_settled });
+        return Some(SocketDescription { target, name, peer: own.peer, is_settled, connection: None });
     }
     let mut all = tables.tcp();
     if all.iter().all(|socket| socket.inode != inode) {
@@ -99,6 +113,7 @@ impl Sockets {
             name: open_file(inode).link,
             peer: None,
             is_settled: false,
+            connection: None,
         };
         match self.known.get(&inode) {
             Some((time, known)) if known.is_settled || now < time + UNSETTLED_NANOS || !may_read => {
@@ -123,10 +138,25 @@ impl Sockets {
         description.peer.filter(|_| description.name == open_file(inode).link).map(open_file)
     }
 
-    pub fn describe(&mut self, call: &BlockedCall, inode: u64, holders: &mut Holders) -> WaitObject {
-        let SocketDescription { target, name, peer, .. } = self.description(call, inode);
+    pub fn describe(
+        &mut self,
+        call: &BlockedCall,
+        inode: u64,
+        access: Access,
+        holders: &mut Holders,
+    ) -> WaitObject {
+        let SocketDescription { target, name, peer, connection, .. } = self.description(call, inode);
         let holder = peer.and_then(|peer| holders.of(call, open_file(peer)));
-        WaitObject { holder, ..WaitObject::new(target, name) }
+        let mut object = WaitObject { holder, ..WaitObject::new(target, name) };
+        // A server that waits for a client's next request does not depend on what it sent last.
+        let depends_on_sending = target == WaitTarget::Server || access == Access::Write;
+        if let Some(connection) = connection
+            && call.effort == Effort::Thorough
+            && depends_on_sending
+        {
+            object.tcp_trouble = self.troubles.trouble(call.task, connection, peer);
+        }
+        object
     }
 }
 

@@ -9,7 +9,7 @@ use runlane_trace::event::{UsageCounts, WaitTarget};
 use super::files::{self, KeptFile};
 use super::process::Program;
 use super::states::{Phase, Reading, StateEstimator};
-use super::waits::{Effort, SeenWait};
+use super::waits::{Effort, SeenWait, kernel_stack};
 use super::{MILLISECOND, Sweep};
 use crate::linux::machine;
 use crate::linux::own_events;
@@ -316,15 +316,29 @@ impl WatchedThread {
     }
 
     fn describe(&self, effort: Effort, program: &mut Program, sweep: &mut Sweep) -> Option<SeenWait> {
-        let seen = sweep.describer.describe(self.task, &self.stat, effort, program.runtime.found.as_ref())?;
+        let mut seen =
+            sweep.describer.describe(self.task, &self.stat, effort, program.runtime.found.as_ref())?;
         if let (true, Some(stack)) = (sweep.replaces_perf, &seen.stack) {
             program.follow_mappings(&self.stat, stack.instruction, seen.time, sweep);
+        }
+        // The stack at the switch is missing if the wait began before the recording, may be if switches came fast, and
+        // has no frames of a runtime. This stack then stands in for it.
+        let may_lack_its_stack = self.moved_at == 0 || self.stat.state == 'D';
+        if let Some(stack) = &mut seen.stack
+            && sweep.sees_kernel
+            && effort == Effort::Thorough
+            && (may_lack_its_stack || !stack.runtime_frames.is_empty())
+        {
+            let frames = &sweep.runtimes.frames;
+            stack.kernel_frames =
+                kernel_stack(self.task).iter().map(|name| frames.address_in_kernel(name)).collect();
         }
         Some(seen)
     }
 
     fn begin_wait(&mut self, reading: Reading, program: &mut Program, sweep: &mut Sweep) {
-        let seen = (0..MAX_TRIES).find_map(|_| self.describe(Effort::Quick, program, sweep));
+        let effort = if sweep.is_sparse { Effort::Thorough } else { Effort::Quick };
+        let seen = (0..MAX_TRIES).find_map(|_| self.describe(effort, program, sweep));
         self.wait = seen.map(|seen| CurrentWait {
             seen,
             is_written: false,

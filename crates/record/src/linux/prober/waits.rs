@@ -4,7 +4,7 @@ use procfs::FromRead;
 use procfs::process::{Stat, Syscall};
 use runlane_trace::base::bytes::text;
 use runlane_trace::base::secrets::TextKind;
-use runlane_trace::event::{CallFacts, Pid, Tid, Time, Timeout, WaitTarget};
+use runlane_trace::event::{CallFacts, Pid, TcpTrouble, Tid, Time, Timeout, WaitTarget};
 use runlane_trace::format::linux::{CallShape, KernelNames};
 use rustix::time::ClockId;
 
@@ -33,6 +33,7 @@ pub struct WaitObject {
     pub target: WaitTarget,
     pub name: String,
     pub is_write: bool,
+    pub tcp_trouble: Option<TcpTrouble>,
     pub holder: Option<Holder>,
 }
 
@@ -98,11 +99,12 @@ pub struct SeenWait {
 
 impl SeenWait {
     fn new(time: u64, call: String, object: WaitObject, timeout: Timeout) -> SeenWait {
-        let WaitObject { target, name, is_write, holder } = object;
+        let WaitObject { target, name, is_write, tcp_trouble, holder } = object;
         let facts = CallFacts {
             target,
             is_write,
             is_brief: false,
+            tcp_trouble,
             has_other_holders: holder.as_ref().is_some_and(|holder| holder.is_one_of_several),
             timeout,
             holder_pid: holder.as_ref().map(|holder| Pid(holder.pid)),
@@ -158,9 +160,19 @@ impl SeenWait {
     }
 }
 
+pub fn is_kernel_thread(stat: &Stat) -> bool {
+    stat.flags & libc::PF_KTHREAD as u32 != 0
+}
+
 fn kernel_function(task: Task) -> String {
     // The file says 0 where the function is hidden or unknown.
     files::read(task, "wchan").filter(|name| name != b"0").map(|name| text(&name)).unwrap_or_default()
+}
+
+/// The functions in a task's `stack` file, whose lines are like `[<0>] vfs_write+0x2e4/0x420`. Only root may read it.
+pub fn kernel_stack(task: Task) -> Vec<String> {
+    let function = |line: &str| Some(line.split_once("] ")?.1.split('+').next()?.to_owned());
+    text(&files::read(task, "stack").unwrap_or_default()).lines().filter_map(function).collect()
 }
 
 /// The instruction and stack pointers of a thread that is blocked outside any call. Its line is `-1 SP PC`.
@@ -223,8 +235,7 @@ impl Describer {
         };
         let hidden =
             || Some(nameless(machine::now(), kernel_function(task), WaitTarget::Hidden, Timeout::Unknown));
-        let is_kernel_thread = stat.flags & libc::PF_KTHREAD as u32 != 0;
-        if is_kernel_thread {
+        if is_kernel_thread(stat) {
             return Some(nameless(machine::now(), String::new(), WaitTarget::Unknown, Timeout::Unknown));
         }
         let Some(file) = KeptFile::open(task, "syscall") else { return hidden() };
@@ -255,7 +266,13 @@ impl Describer {
                 SeenWait::new(time, name.to_owned(), object, timeout)
             }
         };
-        let stack = BlockedStack { instruction, pointer, memory, runtime_frames: Vec::new() };
+        let stack = BlockedStack {
+            instruction,
+            pointer,
+            memory,
+            runtime_frames: Vec::new(),
+            kernel_frames: Vec::new(),
+        };
         match runtime {
             Some(runtime) => {
                 let first_argument = call.map_or(0, |(_, arguments)| arguments[0]);

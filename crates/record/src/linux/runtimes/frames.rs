@@ -1,7 +1,8 @@
-//! Gives each frame that a runtime describes a made-up address, which a `runlane:frame` record then defines.
+//! Gives each frame that a runtime or the kernel describes by name a made-up address, which a `runlane:frame` record
+//! then defines.
 
 use parking_lot::Mutex;
-use runlane_trace::stacks::{Language, SourceOrigin, TRUNCATION_ADDRESS};
+use runlane_trace::stacks::{Language, Module, SourceOrigin, TRUNCATION_ADDRESS};
 use rustc_hash::FxHashMap;
 
 use crate::linux::own_events;
@@ -41,11 +42,30 @@ impl SourceFrame {
     }
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum NamedFrame {
+    Source(SourceFrame),
+    /// A function of the kernel.
+    Kernel(String),
+}
+
+impl NamedFrame {
+    fn record(&self, task: Task, time: u64, address: u64) -> Vec<u8> {
+        let (module, function, file, line) = match self {
+            NamedFrame::Source(frame) => {
+                (frame.origin.module_path(&frame.module), &frame.function, &*frame.file, frame.line)
+            }
+            NamedFrame::Kernel(function) => (Module::linux_kernel().path, function, "", 0),
+        };
+        own_events::frame(task, time, address, line, [&module, function, file].map(str::as_bytes))
+    }
+}
+
 #[derive(Default)]
 struct Frames {
-    addresses: FxHashMap<SourceFrame, u64>,
+    addresses: FxHashMap<NamedFrame, u64>,
     /// In the order of their addresses. Each is taken out when its record is written.
-    unwritten: Vec<Option<SourceFrame>>,
+    unwritten: Vec<Option<NamedFrame>>,
 }
 
 #[derive(Default)]
@@ -53,6 +73,14 @@ pub struct FrameTable(Mutex<Frames>);
 
 impl FrameTable {
     pub fn address_of(&self, frame: SourceFrame) -> u64 {
+        self.address_of_named(NamedFrame::Source(frame))
+    }
+
+    pub fn address_in_kernel(&self, function: &str) -> u64 {
+        self.address_of_named(NamedFrame::Kernel(function.to_owned()))
+    }
+
+    fn address_of_named(&self, frame: NamedFrame) -> u64 {
         let Frames { addresses, unwritten } = &mut *self.0.lock();
         if let Some(&address) = addresses.get(&frame) {
             return address;
@@ -76,9 +104,7 @@ impl FrameTable {
         for &address in made_up {
             if let Some(frame) = unwritten.get_mut((address - FIRST_ADDRESS) as usize).and_then(Option::take)
             {
-                let module = frame.origin.module_path(&frame.module);
-                let texts = [&module, &frame.function, &frame.file].map(String::as_bytes);
-                out.extend(own_events::frame(task, time, address, frame.line, texts));
+                out.extend(frame.record(task, time, address));
             }
         }
     }

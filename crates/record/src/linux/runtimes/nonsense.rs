@@ -42,8 +42,13 @@ fn exercise(runtime: &mut dyn Runtime, bytes: &[u8]) -> usize {
             out: &mut out,
         });
         let [instruction, stack, frame] = [instruction, stack, frame].map(u64::from);
-        let mut blocked =
-            BlockedStack { instruction, pointer: stack, memory: bytes.to_vec(), runtime_frames: Vec::new() };
+        let mut blocked = BlockedStack {
+            instruction,
+            pointer: stack,
+            memory: bytes.to_vec(),
+            runtime_frames: Vec::new(),
+            kernel_frames: Vec::new(),
+        };
         runtime.describe_wait(&mut RuntimeWait {
             tid,
             call: "futex",

@@ -30,6 +30,10 @@ const BRANCHES: u64 = 1 << 11;
 const USER_REGISTERS: u64 = 1 << 12;
 const USER_STACK: u64 = 1 << 13;
 const IDENTIFIER: u64 = 1 << 16;
+const AUX: u64 = 1 << 20;
+const CGROUP: u64 = 1 << 21;
+const DATA_PAGE_SIZE: u64 = 1 << 22;
+const CODE_PAGE_SIZE: u64 = 1 << 23;
 /// The order of the 8-byte fields at the start of a sample.
 const SAMPLE_ORDER: [u64; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 /// The order of the 8-byte fields at the end of any other kernel record.
@@ -188,6 +192,20 @@ impl Attr {
     /// Whether its samples have a call chain, or a copy of the stack to unwind one from.
     pub fn has_chains(&self) -> bool {
         self.sample_type & (CALLCHAIN | USER_STACK) != 0
+    }
+
+    /// Whether its samples name their thread's cgroup, at a known distance from their end.
+    pub fn has_cgroups(&self) -> bool {
+        self.sample_type & (CGROUP | AUX) == CGROUP
+    }
+
+    /// The id of the sampled thread's cgroup.
+    pub fn cgroup(&self, sample: &RawRecord) -> Option<u64> {
+        if !self.has_cgroups() {
+            return None;
+        }
+        let later_words = (self.sample_type & (DATA_PAGE_SIZE | CODE_PAGE_SIZE)).count_ones() as usize;
+        u64_at(sample.body(), sample.body().len().checked_sub(8 * (1 + later_words))?)
     }
 
     /// Whether its samples hold a copy of the user stack, as with `--call-graph dwarf`.

@@ -3,6 +3,8 @@
 //!
 //! A *chunk* is a piece of the file that decodes on its own. A record's *stamp* gives its event, task, time and CPU.
 
+use rustc_hash::FxHashMap;
+
 use super::attr::RecordStamp;
 use super::file::{PerfFile, SwitchSource};
 use super::purpose;
@@ -14,23 +16,28 @@ use crate::format::payloads::Payload;
 use crate::format::reader::{Decoded, Record};
 use crate::format::step::ActivityStep;
 
-/// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`profiler_ticks`].
-pub const PROFILER_TICKS: u32 = 1;
+/// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`facts_of_samples`].
+pub const FACTS_OF_SAMPLES: u32 = 1;
 
-/// Yields a `ProfilerTick` for each sample that a profiler's timer took. The ticks show which of the recorded
-/// interrupts the profiler itself caused.
-pub fn profiler_ticks(perf: &PerfFile, bytes: &[u8], out: &mut Decoded) {
+/// Yields what samples tell beside their stacks: their threads' cgroups, and a `ProfilerTick` for each that a profiler's
+/// timer took. The ticks show which of the recorded interrupts the profiler itself caused.
+pub fn facts_of_samples(perf: &PerfFile, bytes: &[u8], wanted: Kinds, out: &mut Decoded) {
+    let mut cgroup_by_pid: FxHashMap<i32, u64> = FxHashMap::default();
     for raw in record::all_in(bytes) {
-        if let Some(stamp) = perf.header.attrs.sample_stamp(&raw)
-            && purpose::is_timer(stamp.attr)
+        let Some(stamp) = perf.header.attrs.sample_stamp(&raw) else { continue };
+        let mut push = |task: Task, step: ActivityStep| {
+            Record::push_step(&mut out.records, stamp.time(), stamp.cpu(), task, step)
+        };
+        if wanted.intersects(Kinds::INTERRUPTS) && purpose::is_timer(stamp.attr) {
+            push(Task::UNKNOWN, ActivityStep::ProfilerTick);
+        }
+        if wanted.intersects(Kinds::CALLS)
+            && stamp.task().tid > 0
+            && let Some(id) = stamp.attr.cgroup(&raw)
+            && cgroup_by_pid.insert(stamp.task().tgid, id) != Some(id)
+            && let Some(path) = perf.cgroups.get(&id)
         {
-            Record::push_step(
-                &mut out.records,
-                stamp.time(),
-                stamp.cpu(),
-                Task::UNKNOWN,
-                ActivityStep::ProfilerTick,
-            );
+            push(perf.on_host(stamp.task(), stamp.time()), ActivityStep::Membership(out.payloads.add(path)));
         }
     }
 }

@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::header::Header;
 use super::record::{self, RawRecord};
 use super::skippable::SkippableRun;
@@ -42,6 +44,8 @@ pub struct PerfFile {
     pub event_names: Vec<String>,
     /// The file's architecture, by which system call numbers are given names.
     pub legend: KernelNames,
+    /// The path of each cgroup, by its id.
+    pub cgroups: FxHashMap<u64, Vec<u8>>,
     /// By record type, how many records perf itself wrote that hold data which runlane does not read.
     pub unlisted: BTreeMap<u32, u64>,
     /// In pipe mode: the records that hold runlane's blocks.
@@ -80,6 +84,11 @@ impl PerfFile {
     pub fn recorded_kinds(&self) -> Kinds {
         let tracepoint_ids = self.header.attrs.list.iter().filter_map(|attr| attr.tracepoint);
         tracepoint_ids.fold(Kinds::NONE, |kinds, id| kinds | self.tracepoints.kinds(id))
+    }
+
+    /// Whether the samples say which cgroup their threads are in.
+    pub fn has_cgroups(&self) -> bool {
+        !self.cgroups.is_empty() && self.header.attrs.list.iter().any(|attr| attr.has_cgroups())
     }
 
     /// The host's ids for a task that a record names. They differ only if the file was recorded in a container.

@@ -52,6 +52,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         skippable_runs: Vec::new(),
         event_names: Vec::new(),
         legend: KernelNames::default(),
+        cgroups: Default::default(),
         unlisted: Default::default(),
         blocks: index.stored.trailer.map(|trailer| (file.clone(), trailer)),
         source,
@@ -98,6 +99,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
     index.chunks = scanned.chunks;
     perf.event_names = purpose::event_names(&perf)?;
     perf.unlisted = scanned.unlisted;
+    perf.cgroups = scanned.cgroups;
     // A program that really ran is mapped before it exits. So if mappings are recorded, an exit straight after an
     // exec means that the kernel stopped recording the task.
     if perf.header.attrs.list.iter().any(Attr::has_mapping_records) {

@@ -60,7 +60,9 @@ impl Reader for PerfFile {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
         let bytes = chunk.read(&self.records, &mut scratch.read, &mut out.problems)?;
         match chunk.detail {
-            decode::PROFILER_TICKS => decode::profiler_ticks(self, bytes, out),
+            decode::FACTS_OF_SAMPLES => {
+                decode::facts_of_samples(self, bytes, wanted.intersection(chunk.kinds), out)
+            }
             _ => decode::decode(self, bytes, chunk.bytes.start, wanted, out),
         }
         Ok(())
@@ -86,22 +88,20 @@ impl Reader for PerfFile {
     }
 
     fn has_unindexed_activity(&self) -> bool {
-        self.recorded_kinds().intersects(Kinds::ACTIVITY)
+        self.recorded_kinds().intersects(Kinds::ACTIVITY) || self.has_cgroups()
     }
 
-    /// The chunks with a profiler's timer samples, which show which of the recorded interrupts the profiler caused.
+    /// The chunks with samples that name cgroups, or that show which of the recorded interrupts a profiler caused.
     fn activity_chunks(&self, _: &Index, _: &Monitor) -> Fallible<Vec<Chunk>> {
-        let is_needed = self.recorded_kinds().intersects(Kinds::INTERRUPTS)
-            && self.header.attrs.list.iter().any(purpose::is_timer);
-        if !is_needed {
+        let mut kinds = if self.has_cgroups() { Kinds::CALLS } else { Kinds::NONE };
+        if self.header.attrs.list.iter().any(purpose::is_timer) {
+            kinds |= self.recorded_kinds().intersection(Kinds::INTERRUPTS);
+        }
+        if kinds == Kinds::NONE {
             return Ok(Vec::new());
         }
-        let for_ticks = |chunk: &Chunk| Chunk {
-            kinds: Kinds::INTERRUPTS,
-            detail: decode::PROFILER_TICKS,
-            ..chunk.clone()
-        };
-        Ok(self.stacks.chunks.iter().map(for_ticks).collect())
+        let for_facts = |chunk: &Chunk| Chunk { kinds, detail: decode::FACTS_OF_SAMPLES, ..chunk.clone() };
+        Ok(self.stacks.chunks.iter().map(for_facts).collect())
     }
 
     fn legend(&self) -> &KernelNames {

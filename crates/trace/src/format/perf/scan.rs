@@ -16,7 +16,7 @@ use super::attr::{Attr, Attrs, DUMMY, RecordStamp};
 use super::chunker::Chunker;
 use super::record::{self, RawRecord, WalkEnd};
 use super::skippable::{SkippableRun, SkippableRunFinder, is_momentary};
-use crate::base::bytes::{u32_at, u64_at};
+use crate::base::bytes::{u32_at, u64_at, until_nul};
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Problems, Span, Time};
 use crate::format::linux::tracepoint::Tracepoints;
@@ -90,6 +90,8 @@ pub struct RecordScan {
     pub own_records: Vec<Range<u64>>,
     /// The payloads of `own_records`, joined.
     pub own_bytes: Vec<u8>,
+    /// The path of each cgroup, by its id.
+    pub cgroups: FxHashMap<u64, Vec<u8>>,
     /// By record type, how many records hold data that runlane does not read.
     pub unlisted: BTreeMap<u32, u64>,
     pub problems: Problems,
@@ -114,6 +116,7 @@ impl RecordScan {
         self.own_bytes.append(&mut next.own_bytes);
         self.last_by_cpu.extend(next.last_by_cpu);
         self.scopes.extend(next.scopes);
+        self.cgroups.extend(next.cgroups);
         for (kind, count) in next.unlisted {
             *self.unlisted.entry(kind).or_default() += count;
         }
@@ -313,6 +316,11 @@ impl RecordScanner<'_> {
                 let after = self.scan.last_by_cpu.get(&cpu).copied();
                 let count = u64_at(record.body(), 8).unwrap_or(0);
                 self.scan.losses.push(LostRecord { cpu, after, time, count });
+            }
+            record::CGROUP => {
+                if let Some((id, path)) = record.body().split_first_chunk() {
+                    self.scan.cgroups.insert(u64::from_le_bytes(*id), until_nul(path).to_vec());
+                }
             }
             record::LOST_SAMPLES => {
                 self.scan.lost_samples =

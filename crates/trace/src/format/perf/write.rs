@@ -12,6 +12,7 @@ use super::header::{FILE_HEADER_BYTES, MAGIC, SECTION_BYTES, feature};
 use crate::format::linux::tracing_data;
 
 /// A kind of event that was recorded, such as `cpu-clock`, as the header of a perf.data lists it.
+#[derive(Clone)]
 pub struct WrittenEvent {
     pub name: String,
     /// The event's `perf_event_attr`, which must have the same length for every event.
@@ -21,6 +22,7 @@ pub struct WrittenEvent {
 }
 
 /// Everything in a perf.data but its records.
+#[derive(Clone)]
 pub struct FileMetadata {
     pub events: Vec<WrittenEvent>,
     /// Each system's tracepoint descriptions.

@@ -139,6 +139,8 @@ pub fn write(events: &[ActivityEvent], plan: &CutPlan, out: &mut Output) -> io::
             ActivityEvent::Counter(_)
             | ActivityEvent::Usage(_)
             | ActivityEvent::Flow(_)
+            | ActivityEvent::Membership(_)
+            | ActivityEvent::DiskName(_)
             | ActivityEvent::Leftover(..) => continue,
         };
         tracks.entry(track).or_default().push(drawn);

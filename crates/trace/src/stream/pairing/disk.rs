@@ -23,6 +23,11 @@ struct PendingRequest {
 #[derive(Default)]
 pub struct PendingRequests(FxHashMap<Position, VecDeque<PendingRequest>>);
 
+/// The kernel's device number as its major and minor parts: `254,16`.
+pub fn device_numbers(device: u64) -> String {
+    format!("{},{}", device >> MINOR_BITS, device & ((1 << MINOR_BITS) - 1))
+}
+
 /// A request that has just been issued. `device` is the kernel's device number.
 pub fn request(
     time: Time,
@@ -38,7 +43,7 @@ pub fn request(
         operation,
         bytes,
         offset: if bytes == 0 { 0 } else { sector.saturating_mul(SECTOR_BYTES) },
-        device: format!("{},{}", device >> MINOR_BITS, device & ((1 << MINOR_BITS) - 1)),
+        device: device_numbers(device),
         file: None,
         tid: tid.filter(|&tid| tid != Tid::IDLE),
         cpu: None,

@@ -21,8 +21,8 @@ use std::collections::BinaryHeap;
 use crate::base::bytes::text_up_to;
 use crate::base::limits;
 use crate::event::{
-    ActivityEvent, BlockingCall, CounterValue, DiskRequest, Emit, Event, Interrupt, Leftover, Level, Loss,
-    Pid, SliceKind, Span, ThreadUsage, Tid, Time,
+    ActivityEvent, BlockingCall, CounterValue, DiskName, DiskRequest, Emit, Event, Interrupt, Leftover,
+    Level, Loss, Membership, Pid, SliceKind, Span, ThreadUsage, Tid, Time,
 };
 use crate::format::linux::atrace::Atrace;
 use crate::format::linux::{KernelEvent, LinuxRecord};
@@ -209,6 +209,17 @@ impl<'a> Pairer<'a> {
             ActivityStep::Usage { nanos, counts } => {
                 let span = Span::new(Time::from_nanos(time.nanos().saturating_sub(nanos)), time);
                 out.emit_activity(ActivityEvent::Usage(ThreadUsage { span, tid, counts }));
+            }
+            ActivityStep::Membership(cgroup) => {
+                out.emit_activity(ActivityEvent::Membership(Membership { time, tid, cgroup: text(cgroup) }))
+            }
+            ActivityStep::DiskName { device, name, mount_point } => {
+                out.emit_activity(ActivityEvent::DiskName(DiskName {
+                    time,
+                    device: disk::device_numbers(device),
+                    name: text(name),
+                    mount_point: text(mount_point),
+                }))
             }
             ActivityStep::TrackLoss(key) => self.slices.give_up_key(SliceKind::TrackEvent, key, time, out),
             ActivityStep::Flow { id, phase } => self.flows.point(id, phase, tid, time, out),

@@ -15,6 +15,7 @@ mod files;
 mod fork;
 mod interrupts;
 mod locks;
+mod machine;
 mod marker;
 mod new_task;
 mod power;
@@ -34,7 +35,7 @@ pub use definition::{Decoding, Definition, FieldDecoder, FieldSpec, Value, Value
 use crate::event::Kinds;
 
 /// The events that the timeline is built from. The most frequent come first, since a look-up by name is linear.
-pub static EVENTS: [&Definition; 15] = [
+pub static EVENTS: [&Definition; 16] = [
     &scheduling::SWITCH,
     &scheduling::WAKING,
     &scheduling::WAKEUP,
@@ -48,13 +49,14 @@ pub static EVENTS: [&Definition; 15] = [
     &command_line::COMMAND_LINE,
     &recording::RECORDING,
     &thread_name::THREAD_NAME,
+    &machine::FOUND,
     &suspend::SUSPEND,
     &suspend::SUSPEND_MINIMAL,
 ];
 
 /// The events that slices, counters, interrupts, disk requests and calls are made of. They have a table of their own,
 /// so that loading the timeline does not search through them.
-pub static ACTIVITY: [&Definition; 38] = [
+pub static ACTIVITY: [&Definition; 41] = [
     &power::IDLE,
     &power::FREQUENCY,
     &interrupts::SOFT_ENTRY,
@@ -85,6 +87,9 @@ pub static ACTIVITY: [&Definition; 38] = [
     &driver_markers::QUALCOMM,
     &seen::WAIT,
     &seen::USAGE,
+    &machine::CGROUP,
+    &machine::COUNTER,
+    &machine::DISK,
     &files::READ_START,
     &files::READ_END,
     &files::WRITE_START,

@@ -186,6 +186,8 @@ impl StackDecoder<'_> {
             Purpose::Parked => (StackRole::Parked, host_tid(task), period),
             // The recorder may not have been allowed to read the stack.
             Purpose::SeenWait if code.chain.is_empty() => return Some(()),
+            // The recorder takes only some of the stacks of switches and wake-ups that come very fast.
+            Purpose::Tracepoint if code.chain.is_empty() && !stamp.attr.copies_stacks() => return Some(()),
             Purpose::SeenWait => {
                 let mut role = StackRole::Stopped;
                 self.perf.tracepoints.decode(
