@@ -7,6 +7,7 @@ use std::io::Write;
 use anyhow::Result;
 use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Weighing;
+use runlane_analysis::graph::ThreadWait;
 use runlane_analysis::graph::Wait;
 use runlane_analysis::graph::chain::{self, Chain};
 use runlane_trace::event::{Span, State, ThreadIndex, Tid};
@@ -70,8 +71,11 @@ fn has_wait_stacks(loaded: &LoadedTrace) -> bool {
 }
 
 fn write_call(loaded: &LoadedTrace, wait: &Wait, out: &mut dyn Write) -> Result<()> {
-    if let Some(call) = wait.call {
-        writeln!(out, "{}", calls::sentence(loaded, call, wait.span.middle()))?;
+    let Wait { thread, span, stack, call, .. } = *wait;
+    if let Some(sentence) =
+        calls::sentence_of_wait(loaded, &ThreadWait { thread, span, stack, call }, wait.span.middle())
+    {
+        writeln!(out, "{sentence}")?;
     }
     Ok(())
 }

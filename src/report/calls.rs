@@ -3,13 +3,14 @@
 //! Paths, addresses and holders' names come from the trace, so every one of them is made printable here.
 
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::graph::{Expiry, WaitCall};
+use runlane_analysis::code::Mechanism;
+use runlane_analysis::graph::{Expiry, ThreadWait, WaitCall};
 use runlane_model::activity::{CallId, NameId};
 use runlane_trace::event::{Time, WaitTarget};
 use serde_json::{Value, json};
 
 use super::explain::{listed, short_name};
-use super::findings::thread_name;
+use super::findings::{mechanism_words, thread_name};
 use super::text::{printable, shortened_at_front};
 
 /// Enough for any path that a person would type.
@@ -229,7 +230,7 @@ pub fn of_one_wait(loaded: &LoadedTrace, call: WaitCall, time: Time, max_name_wi
 }
 
 /// A sentence on one wait's call: `It is in flock, for a lock on state.lock held by backup 412.`
-pub fn sentence(loaded: &LoadedTrace, call: WaitCall, time: Time) -> String {
+fn sentence(loaded: &LoadedTrace, call: WaitCall, time: Time) -> String {
     let words = CallWords::new(loaded, call.id);
     let awaited = of_one_wait(loaded, call, time, FULL_WIDTH);
     let in_call = match words.system_call() {
@@ -245,6 +246,41 @@ pub fn sentence(loaded: &LoadedTrace, call: WaitCall, time: Time) -> String {
     } else {
         format!("It waits{in_call} {awaited}{ending}.")
     }
+}
+
+/// What held up a wait, where the kernel's stack or the connection's state says more than the call does.
+fn telling_mechanism(loaded: &LoadedTrace, wait: &ThreadWait) -> Option<Mechanism> {
+    let trouble =
+        wait.call.filter(|call| !call.is_borrowed).and_then(|call| loaded.call(call.id).tcp_trouble);
+    let of_stack =
+        || loaded.code?.mechanism_of_wait(wait.stack).filter(|mechanism| !mechanism.is_of_a_disk());
+    trouble.map(Mechanism::Tcp).or_else(of_stack)
+}
+
+/// Like [`label`], for a wait that may have a mechanism and no call: `inode lock: write app.log`.
+pub fn label_of_wait(loaded: &LoadedTrace, wait: &ThreadWait) -> Option<String> {
+    let call = wait.call.map(|call| label(loaded, call)).filter(|label| !label.is_empty());
+    match (telling_mechanism(loaded, wait).map(mechanism_words), call) {
+        (Some(mechanism), Some(call)) => Some(format!("{mechanism}: {call}")),
+        (mechanism, call) => call.or(mechanism.map(str::to_owned)),
+    }
+}
+
+/// Like [`sentence`], for a wait that may have a mechanism and no call.
+pub fn sentence_of_wait(loaded: &LoadedTrace, wait: &ThreadWait, time: Time) -> Option<String> {
+    match awaited_by_mechanism(loaded, wait) {
+        Some(awaited) => Some(format!("It waits {awaited}.")),
+        None => Some(sentence(loaded, wait.call?, time)),
+    }
+}
+
+/// What follows "waits", if the wait has a telling mechanism: `in write on app.log (inode lock)`.
+pub fn awaited_by_mechanism(loaded: &LoadedTrace, wait: &ThreadWait) -> Option<String> {
+    let mechanism = mechanism_words(telling_mechanism(loaded, wait)?);
+    let words = wait.call.map(|call| CallWords::new(loaded, call.id));
+    let call = words.and_then(|words| words.system_call()).unwrap_or("the kernel".to_owned());
+    let on_object = words.and_then(|words| words.object()).map(|name| format!(" on {name}"));
+    Some(format!("in {call}{} ({mechanism})", on_object.unwrap_or_default()))
 }
 
 /// The facts of a call. The text in it is as the trace has it.

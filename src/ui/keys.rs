@@ -195,7 +195,7 @@ pub const KEY_MAP: [(&str, &[Binding]); 4] = [
             bind("p", A::Pin, "pin a thread"),
             bind("Space", A::Fold, "fold or unfold a group or track"),
             bind("z", A::FoldAll, "fold or unfold all groups"),
-            bind("b", A::Group, "group by process, name or tree"),
+            bind("b", A::Group, "group by process, cgroup, name or tree"),
             bind("o", A::Order, "order the lanes or the panel"),
             bind("t", A::Tracks, "CPUs' queues, interrupts, speeds").needing(Need::Cpus),
             bind("Tab", A::Panel(Next), "next panel"),

@@ -271,3 +271,20 @@ fn words_in_the_wrong_place_get_advice() {
     assert!(file.fails(2, "trace threads", &[]).contains("A subcommand goes before it"));
     assert!(file.fails(2, "trace trace", &[]).contains("compare BEFORE AFTER --view"));
 }
+
+#[test]
+fn an_interrupt_that_wakes_the_thread_that_it_interrupts_leaves_no_wake_up_for_the_next_sleep() {
+    let script = Script::new(2)
+        .run(0, 10, 1, 2, Asleep)
+        .switch(0, 0, 0, Preempted, 1)
+        .interrupt(20, 0, 1, 1)
+        .switch(50, 0, 1, Asleep, 0)
+        .run(900, 1000, 1, 2, Asleep);
+    for (format, bytes) in script.on_linux() {
+        assert_eq!(
+            crate::harness::story(&File::new(bytes).timeline(), 1),
+            ["running 0-50, waiting 50-1000"],
+            "{format}"
+        );
+    }
+}

@@ -98,7 +98,11 @@ impl Wording<'_> {
                 format!("{held_up} while its memory was read back from swap{}", self.memory_limit())
             }
             Mechanism::Compaction => format!("{held_up} while the kernel compacted memory for a large page"),
-            _ => format!("{held_up} by its own fork, which copies the page tables of all its memory"),
+            _ => format!(
+                "spent{} in fork{}, copying the page tables of all its memory",
+                if amount.is_empty() { " that time" } else { amount.trim_start_matches(" for") },
+                place.replacen(" in ", ", from ", 1)
+            ),
         }
     }
 
@@ -184,8 +188,11 @@ impl Wording<'_> {
     /// What follows "waited" for one of the kernel's locks.
     fn kernel_lock(&self, mechanism: Mechanism) -> String {
         let on_file = |words: &str| self.file().map(|file| format!(" {words} {file}")).unwrap_or_default();
-        let held_by = self.culprit("held by");
-        let holder = if held_by.is_empty() { held_by } else { format!(",{held_by}") };
+        let holder = match self.finding.object {
+            Some(lock) if lock.holder.is_none_or(|holder| holder == self.finding.thread) => String::new(),
+            Some(lock) if lock.is_holder_likely => format!(",{}", self.culprit("likely held by")),
+            _ => format!(",{}", self.culprit("held by")),
+        };
         match mechanism {
             Mechanism::FrozenFileSystem => format!("to write{} on a frozen file system", on_file("to")),
             Mechanism::InodeLock => format!("for the inode's lock{}{holder}", on_file("of")),

@@ -481,9 +481,15 @@ impl Wording<'_> {
         match spot.callee {
             // The sentence names the call anyway, and its wrapper in the C library says no more.
             Some(callee) if names.is_empty() && self.is_said_by_the_call(stack, callee) => String::new(),
+            Some(_) if names.is_empty() && self.finding.is_work_on_memory && stack.role == Role::Loser => {
+                String::new()
+            }
             Some(callee) if names.is_empty() => format!(" in {}", name(callee)),
             Some(callee)
-                if stack.is_running && self.finding.kernel.is_none() && self.finding.cause != Cause::Gc =>
+                if stack.is_running
+                    && self.finding.kernel.is_none()
+                    && self.finding.cause != Cause::Gc
+                    && !self.finding.is_work_on_memory =>
             {
                 format!(" in {}, calling {}", names.join(" ← "), name(callee))
             }

@@ -52,6 +52,7 @@ pub fn groups(loaded: &LoadedTrace, standstill: &Standstill) -> Vec<AlikeWaits> 
     let is_runtimes_own = |wait: &&ThreadWait| loaded.serves_runtime(wait.thread);
     for wait in standstill.waits.iter().filter(|wait| !is_runtimes_own(wait)) {
         let awaited = match wait.call {
+            _ if let Some(awaited) = calls::awaited_by_mechanism(loaded, wait) => awaited,
             Some(call) => calls::of_one_wait(loaded, call, standstill.time, FULL_WIDTH),
             None => "for something that the trace does not show".to_owned(),
         };

@@ -70,7 +70,8 @@ pub fn draw(context: PaneContext, has_focus: bool, area: Rect, buffer: &mut Buff
             "finishing…".into()
         }
         None if document.options.is_live => Line::from_iter([
-            "● recording  ".fg(theme::EXIT).bold(),
+            "● recording".fg(theme::EXIT).bold(),
+            format!(", last {}  ", units::duration(timeline.span.nanos())).fg(theme::DIM),
             units::duration(pane.view.scale).into(),
             "/cell".fg(theme::DIM),
         ]),

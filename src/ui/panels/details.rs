@@ -155,8 +155,7 @@ fn delay_at_cursor(PaneContext { timeline, pane, .. }: PaneContext) -> Option<De
 fn call_at_cursor(PaneContext { document, timeline, pane }: PaneContext) -> Option<String> {
     let thread = pane.lanes.lane()?.state_owner()?.thread()?;
     let loaded = LoadedTrace::new(timeline, document.activity()?, document.code());
-    let call = loaded.thread_wait_at(thread, pane.cursor)?.call?;
-    Some(calls::sentence(&loaded, call, pane.cursor))
+    calls::sentence_of_wait(&loaded, &loaded.thread_wait_at(thread, pane.cursor)?, pane.cursor)
 }
 
 fn labelled(label: &str, text: String) -> Line<'static> {

@@ -3,6 +3,7 @@
 mod accounting;
 pub mod recorded;
 mod rules;
+mod servers;
 mod twin;
 mod viewer;
 

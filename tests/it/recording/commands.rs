@@ -275,3 +275,14 @@ fn wrong_usage_is_refused_before_anything_is_recorded() {
     }
     assert!(file.fails(1, "record -o missing/trace -- true", &[]).contains("cannot be written there"));
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_live_view_has_findings_with_their_calls_before_the_recording_ends() {
+    let file = File::studio();
+    let mut pty = live(&file, "mkfifo orders; cat orders");
+    pty.expect("D", "named pipe orders");
+    assert!(pty.screen().contains("● recording"));
+    std::fs::write(file.beside("orders"), "").unwrap();
+    pty.expect("q", "code 0");
+}

@@ -9,7 +9,8 @@ use crate::harness::{File, RUNLANE, project, shared};
 
 const SCENES: [&str; 9] =
     ["lock", "inversion", "throttle", "disk", "irq", "affinity", "overload", "compute", "healthy"];
-const OTHERS: [&str; 7] = ["flight", "command", "attached", "killed", "contained", "own-disk", "bystander"];
+const OTHERS: [&str; 9] =
+    ["cgroup", "switching", "flight", "command", "attached", "killed", "contained", "own-disk", "bystander"];
 /// Recordings by an ordinary user, under settings that hide something.
 const RESTRICTED: [&str; 5] = ["paranoid", "yama", "yama-admin", "everyone", "hidepid"];
 const DISK: &str = "-drive if=none,id=d,driver=null-co,size=64M,read-zeroes=on,throttling.bps-write=1048576 \
@@ -74,6 +75,17 @@ fn check(out: &File, name: &str) {
             assert!(wanted.iter().all(|words| answer.contains(words)), "{name}: {answer}");
         }
         "attached" | "contained" => shows_the_lock(),
+        "cgroup" => {
+            assert!(file.rows("threads trace --filter sleep").is_empty(), "it has another cgroup's process");
+            shows_the_lock();
+        }
+        "switching" => {
+            let switches = perf("script -G").matches("sched:sched_switch:").count();
+            assert_eq!(json!(switches), info["switches"]);
+            let round_trips = 20_000;
+            assert!(switches >= 2 * round_trips, "only {switches} switches");
+            assert!(file.ok("info trace", &[]).contains("have stacks"), "every switch has a stack");
+        }
         "own-disk" => assert!(!file.rows("disk trace").is_empty()),
         "bystander" => assert!(file.rows("disk trace").is_empty(), "it has another process's requests"),
         "command" => {

@@ -29,3 +29,18 @@ fn the_shared_scenes_are_right_with_and_without_perf() {
     let of_runtimes = "go-mutex java-gc-pauses java-monitor node-hot-function ok-java-idle py-gil-two-threads py311-hot-function";
     play(project("../shared/scenes"), &format!("{of_waits} {of_runtimes}"));
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_stored_recordings_of_servers_are_right() {
+    for scenes in ["tests/scenes", "../shared/scenes"] {
+        let mut play = Command::new(project("../shared/scenes/play"));
+        let output = play
+            .env("RUNLANE", RUNLANE)
+            .args(["recorded", "--scenes"])
+            .arg(project(scenes))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    }
+}

@@ -115,7 +115,8 @@ fn run(seed: u64, steps: usize, has_queues: bool) -> Simulation {
                 lives[life].queue = if has_queues { random.u32(..cpus) } else { 0 };
                 wake(&lives[life])
             }
-            (10, _, _, Some(life)) => {
+            // Only another CPU can wake a thread that is already on its way to sleep.
+            (10, _, _, Some(life)) if current != Some(life) => {
                 lives[life].early_wake = Some(waker);
                 wake(&lives[life])
             }

@@ -94,6 +94,8 @@ const LOCK_TAKERS: [(Mechanism, &str); 2] = [
 const FILE_SYSTEM_WRITERS: &str = "sb_start_* vfs_write* do_iter_write do_writev aio_write io_write mnt_want_write* \
     ext4_page_mkwrite filemap_page_mkwrite xfs_filemap_fault xfs_trans_alloc start_transaction vfs_fallocate \
     do_sys_ftruncate do_ftruncate do_sendfile do_splice* vfs_copy_file_range ext4_evict_inode";
+/// Those of them that sleep for nothing else.
+const THAW_WAITERS: &str = "sb_start_* vfs_write* mnt_want_write*";
 /// The functions that copy a write into the page cache, and that slow down whoever does too much of that.
 const DIRTYING_FUNCTIONS: &str =
     "generic_perform_write iomap_file_buffered_write btrfs_buffered_write balance_dirty_pages*";
@@ -108,6 +110,7 @@ pub struct KernelRole {
     is_per_cpu_lock: bool,
     takes_lock: Option<Mechanism>,
     writes_to_file_system: bool,
+    only_waits_for_a_thaw: bool,
     dirties_pages: bool,
 }
 
@@ -124,6 +127,7 @@ impl KernelRole {
             is_per_cpu_lock: is_lock_function && name.contains("percpu"),
             takes_lock: index_in(&LOCK_TAKERS).map(|index| LOCK_TAKERS[usize::from(index)].0),
             writes_to_file_system: matches_any(name, FILE_SYSTEM_WRITERS),
+            only_waits_for_a_thaw: matches_any(name, THAW_WAITERS),
             dirties_pages: matches_any(name, DIRTYING_FUNCTIONS),
         }
     }
@@ -181,7 +185,11 @@ fn of_memory(roles: impl Iterator<Item = KernelRole>) -> Option<Mechanism> {
 }
 
 fn of_lock(roles: &[KernelRole]) -> Option<Mechanism> {
-    let first = roles.iter().position(|role| role.is_lock_function)?;
+    let Some(first) = roles.iter().position(|role| role.is_lock_function) else {
+        // A stack from `/proc` leaves out the functions that only sleep, and so ends in the one that takes the lock.
+        let leaf = roles.first()?;
+        return if leaf.only_waits_for_a_thaw { Some(Mechanism::FrozenFileSystem) } else { leaf.takes_lock };
+    };
     let taker = roles[first..].iter().find(|role| !role.is_lock_function).copied().unwrap_or_default();
     if roles[first].is_per_cpu_lock && taker.writes_to_file_system {
         return Some(Mechanism::FrozenFileSystem);
@@ -243,6 +251,9 @@ mod tests {
             ("percpu_rwsem_wait __percpu_down_read vfs_write ksys_write", "frozen_file_system"),
             ("percpu_rwsem_wait __percpu_down_read cgroup_can_fork copy_process", "kernel_lock"),
             ("__mutex_lock.constprop.0 rtnetlink_rcv_msg vfs_write", "kernel_lock"),
+            ("ext4_buffered_write_iter vfs_write", "inode_lock"),
+            ("vfs_write ksys_write", "frozen_file_system"),
+            ("pipe_write vfs_write", "write"),
             ("futex_wait do_futex", ""),
         ] {
             let roles: Vec<KernelRole> = stack.split(' ').map(KernelRole::of).collect();

@@ -63,6 +63,19 @@ impl Code {
             && functions.any(|own| own.is_from_runtime)
     }
 
+    /// The stack of a look at the thread during `wait`, if it has what the stack of the switch lacks: a runtime's frames.
+    pub(crate) fn seen_with_runtime(
+        &self,
+        timeline: &Timeline,
+        thread: ThreadIndex,
+        wait: Span,
+    ) -> Option<StackId> {
+        let seen = [StackRole::Stopped, StackRole::BriefWait]
+            .into_iter()
+            .flat_map(|role| self.occurrences(timeline, role, thread, wait));
+        seen.map(|own| own.stack).find(|&stack| self.has_kernel_and_runtime(stack))
+    }
+
     /// A thread's stops that touch `span`, whole and in time order.
     pub fn stops<'a>(
         &'a self,

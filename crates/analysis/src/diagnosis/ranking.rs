@@ -8,6 +8,8 @@ use std::cmp::Reverse;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, ThreadIndex, WaitReason, WaitTarget};
 
+use rustc_hash::FxHashMap;
+
 use super::account::scaled;
 use super::baselines::Accounted;
 use super::candidate::Candidate;
@@ -119,6 +121,7 @@ pub fn rank(loaded: &LoadedTrace, subjects: &[Accounted], candidates: Vec<Vec<Ca
     let mut all: Vec<Ranked> = telling.map(weighed).collect();
     if !is_of_one_command {
         put_victims_first(&mut all);
+        put_waiters_before_holders(&mut all);
     }
     lead_with_the_worst_program(&mut all);
     all.sort_by_key(|ranked| Reverse(ranked.weight));
@@ -173,6 +176,33 @@ fn put_victims_first(all: &mut [Ranked]) {
     if busiest >= worst {
         for busy in all.iter_mut().filter(|own| is_busy(own)) {
             busy.weight = scaled(busy.weight, worst - 1, busiest);
+        }
+    }
+}
+
+/// A thread that was busy while it held a lock matters for those that it kept waiting, so they come first.
+fn put_waiters_before_holders(all: &mut [Ranked]) {
+    let mut waits_by_holder: FxHashMap<ThreadIndex, (u64, Span)> = FxHashMap::default();
+    for own in
+        all.iter().filter(|own| own.standing == Standing::Stall && own.candidate.finding.cause == Cause::Lock)
+    {
+        if let Some(holder) = own.candidate.finding.culprit() {
+            let wait = (own.weight, own.candidate.finding.worst);
+            let worst = waits_by_holder.entry(holder).or_insert(wait);
+            if wait.0 > worst.0 {
+                *worst = wait;
+            }
+        }
+    }
+    for own in
+        all.iter_mut().filter(|own| own.standing == Standing::Stall && own.candidate.finding.is_running())
+    {
+        let finding = &own.candidate.finding;
+        if let Some(&(weight, wait)) = waits_by_holder.get(&finding.thread)
+            && weight >= POLICY.min_cost
+            && wait.overlaps(finding.worst)
+        {
+            own.weight = own.weight.min(weight - 1);
         }
     }
 }

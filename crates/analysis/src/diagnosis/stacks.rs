@@ -179,9 +179,20 @@ impl Candidate {
                 Some(found(Role::Loser, true, spot))
             }
             Doing::Waiting => {
-                for share in &self.group.shares {
-                    *weights.entry(share.step.wait.map_or(StackId::EMPTY, |wait| wait.stack)).or_default() +=
-                        share.nanos;
+                // The few waits that the recorder caught in a runtime's function speak for the others.
+                for Share { step, nanos, .. } in &self.group.shares {
+                    if let Some(wait) =
+                        step.wait.filter(|_| step.label.object.is_some_and(|object| object.call.is_some()))
+                        && let Some(stack) = code.seen_with_runtime(loaded.timeline, wait.thread, wait.span)
+                    {
+                        *weights.entry(stack).or_default() += nanos;
+                    }
+                }
+                if weights.is_empty() {
+                    for Share { step, nanos, .. } in &self.group.shares {
+                        *weights.entry(step.wait.map_or(StackId::EMPTY, |wait| wait.stack)).or_default() +=
+                            nanos;
+                    }
                 }
                 if self.finding.is_work_on_memory {
                     return Some(found(

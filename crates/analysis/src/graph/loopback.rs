@@ -1,7 +1,8 @@
 //! Follows wake-ups through loopback TCP.
 //!
 //! Linux delivers a local packet in a soft interrupt that runs within the sender's own system call. The wake-up is
-//! then flagged as the soft interrupt's, but it is the sender's.
+//! then flagged as the soft interrupt's, but it is the sender's. On a busy CPU the kernel leaves that
+//! work to its thread `ksoftirqd`, which then runs after the sender.
 
 use runlane_trace::event::{InterruptKind, Occupant, Span, ThreadIndex, Time};
 
@@ -10,6 +11,8 @@ use crate::LoadedTrace;
 
 /// A soft interrupt that a hard one raised starts within this time of that one's end.
 const MAX_NANOS_AFTER_HARD_INTERRUPT: i64 = 100_000;
+/// A few other threads may get the CPU between a sender and `ksoftirqd`.
+const MAX_RUNS_SINCE_SENDING: usize = 5;
 
 /// The thread whose call woke `woken` at `time`, from a soft interrupt on `cpu`.
 pub fn sender(loaded: &LoadedTrace, woken: ThreadIndex, time: Time, cpu: u32) -> Option<Link> {
@@ -18,6 +21,9 @@ pub fn sender(loaded: &LoadedTrace, woken: ThreadIndex, time: Time, cpu: u32) ->
         return None;
     }
     let Occupant::Thread(thread) = timeline.cpu(cpu).cpu_slice_at(time)?.state else { return None };
+    if timeline.thread(thread).name.as_deref().is_some_and(|name| name.starts_with("ksoftirqd/")) {
+        return deferred_sender(loaded, woken, time, cpu);
+    }
     if let Some(code) = loaded.code
         && let Some(stack) = code.waker_stack(timeline, woken, time)
         && code.kernel_names(stack).next().is_some()
@@ -29,6 +35,26 @@ pub fn sender(loaded: &LoadedTrace, woken: ThreadIndex, time: Time, cpu: u32) ->
         return is_sending.then_some(Link { thread, proof: Proof::WakeUp });
     }
     is_raised_by_thread(loaded, time, cpu).then_some(Link { thread, proof: Proof::Lifetime })
+}
+
+/// The thread that had `cpu` before `ksoftirqd`, if its process has the other end of the socket that `woken` waited on.
+fn deferred_sender(loaded: &LoadedTrace, woken: ThreadIndex, time: Time, cpu: u32) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let wait = timeline.history(woken).interval_at(time.shifted(-1))?.span;
+    let call = loaded.activity.calls.of_wait(woken, wait, time)?.call;
+    let peer = loaded.recorded_holder_process(call, time)?;
+    let lane = timeline.cpu(cpu);
+    let earlier = std::iter::successors(lane.cpu_slice_at(time), |slice| {
+        lane.cpu_slice_at(slice.span.from.shifted(-1))
+    });
+    earlier.take(MAX_RUNS_SINCE_SENDING).take_while(|slice| slice.span.to > wait.from).find_map(|slice| {
+        match slice.state {
+            Occupant::Thread(thread) if timeline.thread(thread).process == Some(peer) => {
+                Some(Link { thread, proof: Proof::Lifetime })
+            }
+            _ => None,
+        }
+    })
 }
 
 /// Whether the CPU was receiving packets at `time`, in a soft interrupt that no hard interrupt came just before.

@@ -182,7 +182,13 @@ impl<'a> Processor<'a> {
             record::SAMPLE if layout.has_stack_copy => {
                 self.unwinding.rewrite(raw, &layout, &self.census, out)
             }
-            record::SAMPLE | record::SWITCH | record::SWITCH_CPU_WIDE => out.extend(raw.bytes),
+            record::SAMPLE => {
+                if !is_from_prober {
+                    self.unwinding.note_bare_sample(raw);
+                }
+                out.extend(raw.bytes);
+            }
+            record::SWITCH | record::SWITCH_CPU_WIDE => out.extend(raw.bytes),
             _ => {
                 self.census.apply(raw);
                 self.unwinding.follow(raw, &self.census);

@@ -32,6 +32,9 @@ pub struct Unwinding<'a> {
     modules: FxHashMap<Module, ModuleId>,
     /// Each process's mappings, by pid.
     spaces: FxHashMap<u32, Space>,
+    /// By tid, for the threads of languages' runtimes: the kernel's part of the thread's latest sample. For a blocked
+    /// thread that is the stack of its switch, which a look in `/proc` then joins with the runtime's frames.
+    kernel_chains: FxHashMap<u32, Vec<u64>>,
     /// A reused buffer for the chain that is being rewritten.
     chain: Vec<u64>,
     /// A reused buffer for the addresses that were unwound from the copy.
@@ -101,6 +104,7 @@ impl<'a> Unwinding<'a> {
             table: StackTable::default(),
             modules: FxHashMap::default(),
             spaces: FxHashMap::default(),
+            kernel_chains: FxHashMap::default(),
             chain: Vec::new(),
             unwound: Vec::new(),
         }
@@ -120,6 +124,7 @@ impl<'a> Unwinding<'a> {
             }
             record::EXIT => {
                 let (task, _) = task_and_parent(raw)?;
+                self.kernel_chains.remove(&task.tid);
                 if !census.has(task.pid) {
                     self.end_program(task.pid, raw);
                 }
@@ -134,6 +139,15 @@ impl<'a> Unwinding<'a> {
             _ => {}
         }
         Some(())
+    }
+
+    /// Takes a sample that has no stack.
+    pub fn note_bare_sample(&mut self, raw: &RawRecord) {
+        if !self.kernel_chains.is_empty()
+            && let Some(chain) = self.kernel_chains.get_mut(&records::task_of(raw).tid)
+        {
+            chain.clear();
+        }
     }
 
     fn end_program(&mut self, pid: u32, raw: &RawRecord) {
@@ -243,6 +257,9 @@ impl<'a> Unwinding<'a> {
         }
         let is_whole = stack.is_whole;
         self.chain.truncate(user_marker + 1);
+        if let Some(of_switch) = self.kernel_chains.get(&task.tid).filter(|chain| !chain.is_empty()) {
+            self.chain.splice(..user_marker, of_switch.iter().copied());
+        }
         self.chain.extend(&self.unwound);
         is_whole
     }
@@ -297,6 +314,11 @@ impl<'a> Unwinding<'a> {
             is_whole = self.unwound.len() > count_before && self.chain.len() <= MAX_ADDRESSES;
         }
         if let Some(runtime) = runtime {
+            let kernel_chain = self.kernel_chains.entry(task.tid).or_default();
+            kernel_chain.clear();
+            if layout.role != EventRole::CpuSample {
+                kernel_chain.extend(&self.chain[..user_marker]);
+            }
             let mut stack = NativeStack {
                 task,
                 time: records::time_of(raw),

@@ -197,8 +197,7 @@ fn is_worth_a_label(reason: WaitReason) -> bool {
 
 /// The call that the thread waits in at `time`, with its object.
 fn call_label(loaded: &LoadedTrace, thread: ThreadIndex, time: Time) -> Option<String> {
-    let call = loaded.thread_wait_at(thread, time)?.call?;
-    Some(calls::label(loaded, call)).filter(|label| !label.is_empty())
+    calls::label_of_wait(loaded, &loaded.thread_wait_at(thread, time)?)
 }
 
 /// The kind of wait that a thread's stack shows, and the function to name in its label.

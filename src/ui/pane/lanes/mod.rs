@@ -234,8 +234,8 @@ impl Lanes {
 
     fn fold_of(&self, group: &Group) -> Fold {
         let Arrangement { grouping, all_folded, .. } = self.arrangement;
-        // Groups by name start out folded, and the others open.
-        let usual = if all_folded != (grouping == ThreadGrouping::Name) {
+        // Groups by name and by cgroup start out folded, and the others open.
+        let usual = if all_folded != matches!(grouping, ThreadGrouping::Name | ThreadGrouping::Cgroup) {
             Fold::Folded
         } else if self.matching <= MAX_THREADS_ALL_OPEN || self.groups.len() == 1 {
             Fold::Open

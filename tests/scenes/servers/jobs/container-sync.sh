@@ -1,4 +1,5 @@
 # SQLite commits each row by itself, in a container with its own pid and mount namespaces. Its /data is on the slow disk.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 CONTAINER=$G/docker-3f9a0c1d22b4e57788a1f0c3d2b6e4957c1a8b3d5e7f9021436587a9cbedf012.scope
 mkdir -p /slow/volume /data "$CONTAINER"

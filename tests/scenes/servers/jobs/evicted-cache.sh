@@ -1,4 +1,5 @@
 # SQLite scans a 27 MB table again and again, in a cgroup whose memory.max leaves no room to cache it.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 mkdir -p "$G/search.service"
 echo 16M >"$G/search.service/memory.max"

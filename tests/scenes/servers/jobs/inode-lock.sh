@@ -1,4 +1,5 @@
 # A backup appends one large direct write to a service's log, and holds the file's lock meanwhile.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve ledger <<'PY'
@@ -10,7 +11,7 @@ PY
 customer 90
 record_for 5
 sleep 1
-dd if=/dev/zero of=/narrow/ledger.log bs=12M count=1 oflag=direct,append conv=notrunc
+dd if=/dev/zero of=/narrow/ledger.log bs=32M count=1 oflag=direct,append conv=notrunc
 recorded
 visited
 rm /narrow/ledger.log

@@ -1,4 +1,5 @@
 # A service with a large heap forks, three times, for a child that does nothing.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve reports <<'PY'

@@ -1,4 +1,5 @@
 # The network drops every packet for a second, so TCP has to send a request again.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 redis
 pinger 9

@@ -1,4 +1,5 @@
 # One thread of a service keeps changing the protection of a large mapping. Each request maps a buffer of its own.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve images <<'PY'

@@ -1,4 +1,5 @@
 # A small service and its client, for the scenes beside this file. It is no scene itself.
+# shellcheck shell=sh source=/dev/null
 
 # serve NAME: runs the Python code on standard input as NAME.py, in the cgroup NAME.service. That code defines
 # answer(path), which returns the body of a reply. One thread answers all requests, on port 8090. $SERVICE is its pid.

@@ -1,4 +1,5 @@
 # A service with one thread sends a large file to a client that reads slowly. Its other client waits meanwhile.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve files <<'PY'

@@ -1,4 +1,5 @@
 # A service's table has been swapped out to a slow disk while nobody needed it. Then a request reads all of it.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 dd if=/dev/zero of=/narrow/swap bs=1M count=36 2>/dev/null

@@ -1,4 +1,5 @@
 # Two things go wrong at once: a snapshot freezes the file system of one service's log, and Redis gets a CPU quota.
+# shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve audit <<'PY'

@@ -305,6 +305,17 @@ impl Builder<'_> {
         // A new thread's first wake-up is recorded even where no other is.
         timeline.has_wake_ups |= live.has_switched || timeline.thread(thread).started.is_none();
         let is_early = matches!(live.phase, ThreadPhase::Running { .. });
+        // On Linux, an interrupt that wakes the very thread that it interrupts only keeps that thread from sleeping.
+        if let (
+            ThreadPhase::Running { cpu: Some(cpu), .. },
+            WakeContext::Interrupt | WakeContext::SoftInterrupt,
+        ) = (live.phase, wake_up.context)
+            && wake_up.cpu == Some(cpu)
+            && !timeline.is_windows()
+            && !self.gaps.hides(live.since)
+        {
+            return;
+        }
         let is_awake = matches!(live.phase, ThreadPhase::Preempted { .. } | ThreadPhase::Dead)
             || live.wake.is_some_and(|pending| !pending.is_early);
         let wait_is_hidden = self.gaps.hides(live.since) && !self.is_bound_to_a_covered_cpu(timeline, thread);

@@ -53,6 +53,13 @@ pub struct UnixSocket {
     pub peer: Option<u64>,
 }
 
+#[derive(Clone, Copy)]
+enum Table {
+    Tcp,
+    Udp,
+    Unix,
+}
+
 /// The sockets that one task can see.
 pub struct SocketTables {
     pub task: Task,
@@ -153,13 +160,18 @@ fn inet_by_netlink(netlink: &Socket, family: u8, protocol: u8) -> Option<Vec<Ine
     )
 }
 
+fn unix_request(state_flags: unix::StateFlags, inode: u32) -> SockDiagMessage {
+    let show_flags = unix::ShowFlags::NAME | unix::ShowFlags::PEER;
+    SockDiagMessage::UnixRequest(unix::UnixRequest { state_flags, inode, show_flags, cookie: ANY_COOKIE })
+}
+
 impl SocketTables {
     pub fn of(task: Task) -> SocketTables {
         SocketTables { task, netlink: netlink_of(task) }
     }
 
     fn by_netlink(&self, protocol: u8) -> Option<Vec<InetSocket>> {
-        let netlink = self.netlink.as_ref()?;
+        let netlink = self.netlink_for(if protocol == IPPROTO_TCP { Table::Tcp } else { Table::Udp })?;
         let mut all = inet_by_netlink(netlink, AF_INET, protocol)?;
         all.extend(inet_by_netlink(netlink, AF_INET6, protocol).unwrap_or_default());
         Some(all)
@@ -170,11 +182,21 @@ impl SocketTables {
         is_in_own_namespace(self.task)
     }
 
-    /// A kernel may lack the modules that answer for TCP.
     pub fn has_tcp_by_netlink(&self) -> bool {
-        static HAS_MODULES: OnceLock<bool> = OnceLock::new();
-        let Some(netlink) = &self.netlink else { return false };
-        *HAS_MODULES.get_or_init(|| inet_by_netlink(netlink, AF_INET, IPPROTO_TCP).is_some())
+        self.netlink_for(Table::Tcp).is_some()
+    }
+
+    /// A kernel may lack the module for a table. Each request for it would then start `modprobe` anew, so that is found
+    /// out once.
+    fn netlink_for(&self, table: Table) -> Option<&Socket> {
+        static HAS_MODULE: [OnceLock<bool>; 3] = [const { OnceLock::new() }; 3];
+        let netlink = self.netlink.as_ref()?;
+        let has_module = HAS_MODULE[table as usize].get_or_init(|| match table {
+            Table::Tcp => inet_by_netlink(netlink, AF_INET, IPPROTO_TCP).is_some(),
+            Table::Udp => inet_by_netlink(netlink, AF_INET, IPPROTO_UDP).is_some(),
+            Table::Unix => ask(netlink, unix_request(unix::StateFlags::empty(), 0), NLM_F_DUMP).is_some(),
+        });
+        has_module.then_some(netlink)
     }
 
     /// Looks up one socket, which costs the same however many there are.
@@ -193,7 +215,8 @@ impl SocketTables {
                 cookie: ANY_COOKIE,
             },
         };
-        let answer = ask(self.netlink.as_ref()?, SockDiagMessage::InetRequest(request), NO_FLAGS)?.pop()?;
+        let answer =
+            ask(self.netlink_for(Table::Tcp)?, SockDiagMessage::InetRequest(request), NO_FLAGS)?.pop()?;
         let SockDiagMessage::InetResponse(response) = answer else { return None };
         let header = response.header;
         Some(TcpStatus {
@@ -230,14 +253,9 @@ impl SocketTables {
 
     /// `None` if the socket is of another kind, or netlink cannot tell.
     pub fn unix(&self, inode: u64) -> Option<UnixSocket> {
-        let request = unix::UnixRequest {
-            state_flags: unix::StateFlags::all(),
-            inode: u32::try_from(inode).ok()?,
-            show_flags: unix::ShowFlags::NAME | unix::ShowFlags::PEER,
-            cookie: ANY_COOKIE,
-        };
+        let request = unix_request(unix::StateFlags::all(), u32::try_from(inode).ok()?);
         let SockDiagMessage::UnixResponse(response) =
-            ask(self.netlink.as_ref()?, SockDiagMessage::UnixRequest(request), NO_FLAGS)?.pop()?
+            ask(self.netlink_for(Table::Unix)?, request, NO_FLAGS)?.pop()?
         else {
             return None;
         };

@@ -321,13 +321,12 @@ impl WatchedThread {
         if let (true, Some(stack)) = (sweep.replaces_perf, &seen.stack) {
             program.follow_mappings(&self.stat, stack.instruction, seen.time, sweep);
         }
-        // The stack at the switch is missing if the wait began before the recording, may be if switches came fast, and
-        // has no frames of a runtime. This stack then stands in for it.
+        // The stack at the switch is missing if the wait began before the recording, and may be if switches came fast.
         let may_lack_its_stack = self.moved_at == 0 || self.stat.state == 'D';
         if let Some(stack) = &mut seen.stack
             && sweep.sees_kernel
             && effort == Effort::Thorough
-            && (may_lack_its_stack || !stack.runtime_frames.is_empty())
+            && may_lack_its_stack
         {
             let frames = &sweep.runtimes.frames;
             stack.kernel_frames =

@@ -1,0 +1,87 @@
+//! Recordings of a whole machine with a known fault. `tests/scenes/servers/jobs` has the script that made each.
+
+use serde_json::{Value, json};
+
+use crate::harness::{File, expect, project};
+
+/// Each scene's cause and mechanism, and words that its summary needs.
+const SCENES: [(&str, &str, &str, &[&str]); 9] = [
+    (
+        "container-sync",
+        "disk",
+        "sync",
+        &["container 3f9a0c1d22b4", "vdb (mounted on /slow)", "/data/orders.db"],
+    ),
+    (
+        "evicted-cache",
+        "memory",
+        "refault",
+        &["/narrow/big.db", "memory.max limit of search.service (16 MiB)"],
+    ),
+    (
+        "inode-lock",
+        "lock",
+        "inode_lock",
+        &["/narrow/ledger.log", "likely held by dd", "answer (ledger.py:3)"],
+    ),
+    ("large-fork", "memory", "fork", &["reports.service"]),
+    ("lost-packets", "network", "retransmit", &["127.0.0.1:6379 of redis-server"]),
+    ("mmap-lock", "lock", "mmap_lock", &["guard_arena", "mprotect"]),
+    ("slow-reader", "sleep", "", &["sip.py", "zero window"]),
+    ("swapped-out", "memory", "swap", &["prices.service"]),
+    ("two-faults", "lock", "frozen_file_system", &["audit.service", "/fast/audit.log"]),
+];
+
+fn scene(name: &str) -> File {
+    File::copy_of(&project(&format!("tests/scenes/servers/recorded/{name}.data.zst")))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[test]
+fn each_fault_leads_the_answer_and_survives_a_cut() {
+    for (name, cause, mechanism, words) in SCENES {
+        let file = scene(name);
+        assert_eq!(file.json("info trace")["problems"], json!([]), "{name}");
+        file.ok("export trace --from 0.5s --with-symbols -o cut", &[]);
+        for trace in ["trace", "cut"] {
+            let first = &file.json(&format!("explain {trace}"))["findings"][0];
+            let summary = text(&first["summary"]);
+            assert_eq!(
+                [text(&first["cause"]), text(&first["object"]["mechanism"])],
+                [cause, mechanism],
+                "{name} as {trace}: {summary}"
+            );
+            assert!(words.iter().all(|word| summary.contains(word)), "{name} as {trace}: {summary}");
+        }
+    }
+}
+
+#[test]
+fn two_faults_at_once_are_two_findings_and_the_quota_agrees_with_the_kernels_count() {
+    let findings = scene("two-faults").findings("");
+    assert_eq!(
+        findings.iter().map(|finding| text(&finding["cause"])).collect::<Vec<_>>(),
+        ["lock", "throttled"]
+    );
+    let throttled = &findings[1];
+    assert_eq!([&throttled["certainty"], &throttled["cgroup"]["name"]], ["shown", "sessions.service"]);
+    assert_eq!(throttled["cgroup"]["cpu_quota_percent"], 1);
+    let log = std::fs::read_to_string(project("tests/scenes/servers/recorded/two-faults.log")).unwrap();
+    let micros: f64 =
+        log.lines().find_map(|line| line.strip_prefix("throttled_usec ")).unwrap().parse().unwrap();
+    let ratio = throttled["cost_ns"].as_f64().unwrap() / 1000.0 / micros;
+    assert!((0.85..1.15).contains(&ratio), "{ratio}");
+}
+
+#[test]
+fn the_viewer_groups_lanes_by_cgroup_and_names_disks_and_mechanisms() {
+    let file = scene("two-faults");
+    let mut viewer = file.viewer_as_it_opens((160, 45));
+    expect(&mut viewer, "", &["frozen file system"]);
+    expect(&mut viewer, "Esc 0 b", &["by cgroup", "audit.service", "sessions.service"]);
+    let file = scene("container-sync");
+    assert!(file.ok("disk trace --top 1", &[]).contains("vdb"));
+}
