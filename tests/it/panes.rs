@@ -80,7 +80,7 @@ fn a_document_that_keeps_growing_answers_for_what_it_has() {
     let (more, counts) = mpsc::channel();
     let mut viewer = App::fed_by(drip(counts), Options::new(&file.path), (120, 30));
     more.send(4).unwrap();
-    press_and_await(&mut viewer, "D", "thread 2 ran 200 ms");
+    press_and_await(&mut viewer, "Tab Tab", "thread 2 ran 200 ms");
     more.send(4).unwrap();
     press_and_await(&mut viewer, "", "thread 2 ran 400 ms");
     press_and_await(&mut viewer, "Esc t", "run queue");

@@ -16,7 +16,7 @@ use runlane_trace::stream::Trace;
 
 use super::App;
 use crate::ui::document::{self, Document, Options};
-use crate::ui::pane::Pane;
+use crate::ui::pane::{Pane, Startup};
 
 const MIN_REST: Duration = Duration::from_millis(250);
 /// After loading a copy the viewer rests this many times as long, which leaves the CPUs to what is recorded.
@@ -67,6 +67,10 @@ impl App {
     pub(super) fn follow_recording(&mut self) -> Result<(), String> {
         let Some(mut follower) = self.follower.take() else { return Ok(()) };
         let has_ended = self.documents[0].has_recording_ended();
+        // Until the first copy is shown there is nothing to pause on.
+        if follower.zero.is_none() {
+            self.panes[self.focus].0.startup = Startup::Loading { is_untouched: true };
+        }
         let is_following = self.panes[self.focus].0.is_following();
         follower.next.take_if(|(next, _)| next.documents[0].options.is_live && (has_ended || !is_following));
         if follower.next.is_none() && (has_ended || is_following && Instant::now() >= follower.rests_until) {

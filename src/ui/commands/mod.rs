@@ -97,7 +97,18 @@ pub fn catch_up(cx: &mut CommandContext) -> Result<(), String> {
 
 /// Carries out an action, unless the panel that is shown takes it.
 pub fn run(cx: &mut CommandContext, action: Action) {
-    if !matches!(action, Action::Help | Action::Info | Action::Panel(_) | Action::Escape) {
+    // These choose what to watch, and leave a live view following its recording.
+    let is_watching = cx.document.options.is_live
+        && matches!(
+            action,
+            Action::Findings
+                | Action::Stacks
+                | Action::Slices
+                | Action::Group
+                | Action::FoldAll
+                | Action::Tracks
+        );
+    if !is_watching && !matches!(action, Action::Help | Action::Info | Action::Panel(_) | Action::Escape) {
         cx.pane.touch();
     }
     if cx.ask_panel(|panel, context| panel.act(action, context)) {

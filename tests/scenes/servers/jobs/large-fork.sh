@@ -19,7 +19,7 @@ customer 100
 record_for 5
 for _ in 1 2 3; do
   sleep 1.2
-  : >export
+  : >"export"
 done
 recorded
 visited
