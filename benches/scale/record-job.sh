@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # Measures recording, in a folder that has runlane. In the guest it takes the machine, and elsewhere only its own commands.
-# Each line of `figures` is WORKLOAD RECORDER SECONDS LOST BYTES, or `flight` with its seconds, ticks and kB.
+# Each line of `figures` is WORKLOAD RECORDER SECONDS LOST BYTES, or `flight` or `live` with its seconds, ticks and kB.
 # Those leave out the kernel's buffers, which are all there from the start, but count as resident only once they have been read.
 set +x
 stacks=call-graph=dwarf,stack-size
@@ -57,3 +57,14 @@ for seconds in $(seq 20 10 120); do
 done
 touch over
 wait
+
+# The live view needs a terminal, which only the guest's console is sure to be.
+if [ "$all" ]; then
+  stty -F /dev/ttyS0 rows 24 cols 80
+  TERM=xterm runlane record -a --live --force -o /tmp/live -- sh -c 'while sleep 0.05; do :; done' </dev/ttyS0 >/dev/ttyS0 2>&1 &
+  for seconds in 20 50 80 110; do
+    sleep $((seconds == 20 ? 20 : 30))
+    echo "live $seconds $(awk '{ print $14 + $15 }' /proc/$!/stat) $(awk '/RssAnon/ { print $2 }' /proc/$!/status)" >>figures
+  done
+  kill $!
+fi

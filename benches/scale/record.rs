@@ -38,6 +38,14 @@ fn print_flight(figures: &str, who: &str) {
     );
 }
 
+fn print_live(figures: &str) {
+    let [seconds, ticks, _] = columns(figures, "live ");
+    let share =
+        |at: usize| 100.0 * (ticks[at] - ticks[at - 1]) / TICKS_IN_A_SECOND / (seconds[at] - seconds[at - 1]);
+    let shares: Vec<String> = (1..seconds.len()).map(|at| format!("{:.0}%", share(at))).collect();
+    println!("\n`-a --live` in the guest, of a CPU in each half minute: {}", shares.join(" "));
+}
+
 fn figures_of(prepare: impl Fn(&Path) -> Command) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::copy(RUNLANE, folder.path().join("runlane")).unwrap();
@@ -61,7 +69,7 @@ pub fn measure() {
         figures_of(|folder| {
             let mut shell = Command::new("sh");
             shell
-                .env("LIMIT", "420")
+                .env("LIMIT", "540")
                 .arg(&script)
                 .args(["target/guest/kernel", "target/guest/busybox/bin/busybox", JOB])
                 .arg(folder);
@@ -74,5 +82,6 @@ pub fn measure() {
     in_guest.iter().for_each(|figures| print_workload(figures, "pipe", "`-a` in the guest"));
     print_flight(&here, "unprivileged");
     in_guest.iter().for_each(|figures| print_flight(figures, "`-a` in the guest"));
+    in_guest.iter().for_each(|figures| print_live(figures));
     println!();
 }

@@ -161,8 +161,11 @@ fn event_loop(app: &mut App, resume_input: &Sender<()>) -> io::Result<()> {
         })?;
 
         // All that is queued is handled before the next frame, so a slow link never falls behind the keys.
-        let mut next =
-            if app.needs_ticks() { app.inbox.recv_timeout(TICK).ok() } else { app.inbox.recv().ok() };
+        let timeout = if app.needs_ticks() { Some(TICK) } else { app.time_until_next_copy() };
+        let mut next = match timeout {
+            Some(timeout) => app.inbox.recv_timeout(timeout).ok(),
+            None => app.inbox.recv().ok(),
+        };
         locks = lock_timelines();
         let mut is_input_paused = false;
         while let Some(message) = next {

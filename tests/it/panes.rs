@@ -85,5 +85,5 @@ fn a_document_that_keeps_growing_answers_for_what_it_has() {
     press_and_await(&mut viewer, "", "thread 2 ran 400 ms");
     press_and_await(&mut viewer, "Esc t", "run queue");
     drop(more);
-    expect(&mut viewer, "!", &["t1 1 is ready for 400 ms", "/cell"]);
+    expect(&mut viewer, "!", &["thread 1 is ready for 400 ms", "/cell"]);
 }

@@ -20,7 +20,9 @@ use crate::ui::pane::{Pane, Startup};
 
 const MIN_REST: Duration = Duration::from_millis(250);
 /// After loading a copy the viewer rests this many times as long, which leaves the CPUs to what is recorded.
-const REST_FACTOR: u32 = 9;
+const REST_FACTOR: u32 = 15;
+/// How often a view that is paused, or is loading its next copy, looks whether anything is due.
+const IDLE_POLL: Duration = Duration::from_secs(1);
 
 /// A recording that is under way.
 pub struct LiveSource {
@@ -61,6 +63,12 @@ impl App {
         document.recording = Some(app.jobs.spawn(source.record));
         app.add_document(document);
         app
+    }
+
+    /// `None` unless a recording is followed. A load that ends wakes the viewer sooner.
+    pub(in crate::ui) fn time_until_next_copy(&self) -> Option<Duration> {
+        let rest = self.follower.as_ref()?.rests_until.saturating_duration_since(Instant::now());
+        Some(if rest.is_zero() { IDLE_POLL } else { rest })
     }
 
     /// Starts to load the next copy or the finished file when that is due, and shows it when it is ready.

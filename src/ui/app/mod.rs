@@ -235,7 +235,6 @@ impl App {
     /// Whether something may change with no message to say so: progress, or the end of a pause.
     pub(super) fn needs_ticks(&self) -> bool {
         self.jobs.started() != self.jobs.ended()
-            || self.follower.is_some()
             || self.documents.iter().any(Document::is_growing)
             || self.last_input.is_some() && self.panes.iter().any(|(pane, _)| pane.awaits_pause())
     }
