@@ -201,7 +201,7 @@ impl Wording<'_> {
                 let stack = self.stack(Role::Loser).map(|stack| stack.code.stack);
                 let taker = self.loaded.code.zip(stack).and_then(|(code, stack)| code.lock_taker(stack));
                 let taker = taker.map(|name| format!(" that {} takes", self.short(&printable(name))));
-                format!("for a lock of the kernel{}{holder}", taker.unwrap_or_default())
+                format!("for a lock of the kernel{}{}{holder}", taker.unwrap_or_default(), on_file("for"))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{File, expect, project};
+use crate::harness::{File, case, expect, project};
 
 /// Each scene's cause and mechanism, and words that its summary needs.
 const SCENES: [(&str, &str, &str, &[&str]); 9] = [
@@ -18,12 +18,7 @@ const SCENES: [(&str, &str, &str, &[&str]); 9] = [
         "refault",
         &["/narrow/big.db", "memory.max limit of search.service (16 MiB)"],
     ),
-    (
-        "inode-lock",
-        "lock",
-        "inode_lock",
-        &["/narrow/ledger.log", "likely held by dd", "answer (ledger.py:3)"],
-    ),
+    ("inode-lock", "lock", "inode_lock", &["/fast/ledger.log", "likely held by dd", "answer (ledger.py:3)"]),
     ("large-fork", "memory", "fork", &["reports.service"]),
     ("lost-packets", "network", "retransmit", &["127.0.0.1:6379 of redis-server"]),
     ("mmap-lock", "lock", "mmap_lock", &["guard_arena", "mprotect"]),
@@ -84,4 +79,20 @@ fn the_viewer_groups_lanes_by_cgroup_and_names_disks_and_mechanisms() {
     expect(&mut viewer, "Esc 0 b", &["by cgroup", "audit.service", "sessions.service"]);
     let file = scene("container-sync");
     assert!(file.ok("disk trace --top 1", &[]).contains("vdb"));
+}
+
+/// A session of Postgres holds some rows for 2 s. Three others wait for them, and time out once after a second.
+#[test]
+fn a_wait_for_a_row_is_one_lock_across_its_timeout_and_an_idle_session_is_no_finding() {
+    let findings = case("row-lock.data.zst").findings("");
+    assert_eq!(findings.iter().map(|finding| text(&finding["cause"])).collect::<Vec<_>>(), ["lock"]);
+    let seconds = findings[0]["cost_ns"].as_f64().unwrap() / 1e9;
+    assert!((5.7..6.3).contains(&seconds), "{seconds}");
+}
+
+/// Redis is past its memory.high, and its reply is delivered by ksoftirqd.
+#[test]
+fn a_reply_that_the_kernel_delivers_later_still_leads_to_its_server() {
+    let findings = case("deferred-reply.data.zst").findings("");
+    assert_eq!([&findings[0]["name"], &findings[0]["object"]["mechanism"]], ["redis-cli", "memory_high"]);
 }

@@ -54,6 +54,8 @@ fn is_always_blocked(kind: Option<WaitKind>, reason: WaitReason) -> bool {
 #[derive(Clone, Default)]
 struct SiteWaits {
     site: Site,
+    /// The stack of the first.
+    stack: StackId,
     count: u64,
     /// From the start of the first to the end of the last.
     extent: Option<Span>,
@@ -77,7 +79,8 @@ impl SiteWaits {
 
 #[derive(Clone)]
 struct Loop {
-    idle_sites: Vec<u64>,
+    /// Each with one of its stacks.
+    idle_sites: Vec<(u64, StackId)>,
     /// Before this span the thread is starting, and after it the thread is ending.
     extent: Span,
 }
@@ -118,7 +121,7 @@ impl Loop {
                 || is_for_messages && may_be_for_work
         };
         Some(Loop {
-            idle_sites: all.iter().filter(is_idle).map(|waits| waits.site.id).collect(),
+            idle_sites: all.iter().filter(is_idle).map(|waits| (waits.site.id, waits.stack)).collect(),
             extent: all.iter().filter(is_idle).filter_map(|waits| waits.extent).reduce(Span::joined)?,
         })
     }
@@ -158,7 +161,7 @@ impl LoadedTrace<'_> {
         if stack != StackId::EMPTY
             && let Some(own_loop) = self.loop_of(thread)
         {
-            if own_loop.idle_sites.contains(&site.id) {
+            if own_loop.idle_sites.iter().any(|&(id, idle)| id == site.id || self.is_cut_from(idle, stack)) {
                 return Idleness::Idle;
             }
             let is_hung = || kind != Some(WaitKind::Child) && self.never_ends(thread, span);
@@ -210,7 +213,7 @@ impl LoadedTrace<'_> {
         let borrow = || {
             let peers = self.pools().peers_of(thread).iter().take(MAX_PEERS_TRIED);
             let mut loops = peers.filter_map(|&peer| self.known_loops(peer)?.own.as_ref());
-            loops.find(|other| other.idle_sites.iter().any(|site| known.sites.contains(site))).cloned()
+            loops.find(|other| other.idle_sites.iter().any(|(site, _)| known.sites.contains(site))).cloned()
         };
         known.own.as_ref().or_else(|| known.borrowed.get_or_init(borrow).as_ref())
     }
@@ -239,7 +242,11 @@ impl LoadedTrace<'_> {
             {
                 continue;
             }
-            let waits = by_site.entry(site.id).or_insert_with(|| SiteWaits { site, ..SiteWaits::default() });
+            let waits = by_site.entry(site.id).or_insert_with(|| SiteWaits {
+                site,
+                stack: stop.stack,
+                ..SiteWaits::default()
+            });
             waits.count += 1;
             waits.extent = Some(waits.extent.map_or(stop.span, |extent| extent.joined(stop.span)));
             if waits.examined < EXAMINED_WAITS {

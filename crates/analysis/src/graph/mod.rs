@@ -106,12 +106,24 @@ pub struct Wait {
     pub is_ongoing: bool,
 }
 
+impl Wait {
+    /// Whether an interrupt ended the wait, as a timer's does. Whoever holds its object had no part in that.
+    fn has_timed_out(&self) -> bool {
+        match self.link {
+            None => self.waker.cpu().is_some(),
+            Some(link) => {
+                link.proof == Proof::Holder && matches!(self.waker, Waker::Interrupt(_) | Waker::Idle(_))
+            }
+        }
+    }
+}
+
 impl LoadedTrace<'_> {
     /// `span` must be that of a whole wait of `thread`.
     pub fn wait(&self, thread: ThreadIndex, span: Span, reason: WaitReason) -> Wait {
         let mut wait = self.single_wait(thread, span, reason);
         wait.idleness = self.idleness_in_slices(thread, span, reason, wait.stack);
-        if wait.link.is_none() && wait.idleness == Idleness::Blocked {
+        if (wait.link.is_none() || wait.has_timed_out()) && wait.idleness == Idleness::Blocked {
             let last = self.after_timeouts(wait);
             wait.link = last.link;
             wait.is_ongoing = last.is_ongoing;
@@ -228,8 +240,7 @@ impl LoadedTrace<'_> {
     /// Waits in one stack that only a timeout separates are one wait. Returns the last of those that begin with `wait`.
     fn after_timeouts(&self, mut wait: Wait) -> Wait {
         for _ in 0..MAX_TIMEOUTS {
-            let has_timed_out = wait.link.is_none() && wait.waker.cpu().is_some();
-            if !has_timed_out || wait.stack == StackId::EMPTY || wait.kind == Some(WaitKind::Timer) {
+            if !wait.has_timed_out() || wait.stack == StackId::EMPTY || wait.kind == Some(WaitKind::Timer) {
                 break;
             }
             let soon = Span::new(wait.span.to, wait.span.to + wait.span.nanos() / POLICY.major_divisor);

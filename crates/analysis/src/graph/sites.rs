@@ -58,6 +58,22 @@ impl Site {
 }
 
 impl LoadedTrace<'_> {
+    /// Whether `short` is `whole`, cut off early. A stack from `/proc` reaches much further than that of a switch.
+    pub(super) fn is_cut_from(&self, short: StackId, whole: StackId) -> bool {
+        let Some(code) = self.code else { return false };
+        let (own, other) = (self.site(short), self.site(whole));
+        if own.root == other.root || own.depth <= 2 || own.depth > other.depth {
+            return false;
+        }
+        let in_user = |stack: StackId| {
+            let all = code.functions_of(code.folded(stack, Depth::Folded));
+            all.skip_while(|&function| code.functions[function].layer.is_kernel())
+        };
+        // The last function stands for the cut.
+        let compared = own.depth - 1;
+        in_user(short).take(compared).eq(in_user(whole).take(compared))
+    }
+
     pub fn is_same_site(&self, one: StackId, other: StackId) -> bool {
         self.site(one).id == self.site(other).id
     }

@@ -1,9 +1,9 @@
-# A backup appends one large direct write to a service's log, and holds the file's lock meanwhile.
+# A backup appends to a service's log. Its cgroup's io.max holds that write up, and the file's lock with it.
 # shellcheck shell=sh source=/dev/null
 . ./lib.sh
 . /jobs/service.sh
 serve ledger <<'PY'
-log = open("/narrow/ledger.log", "ab", buffering=0)
+log = open("/fast/ledger.log", "ab", buffering=0)
 def answer(path):
     log.write(bytes(4096))
     return b"ok"
@@ -11,7 +11,10 @@ PY
 customer 90
 record_for 5
 sleep 1
-dd if=/dev/zero of=/narrow/ledger.log bs=32M count=1 oflag=direct,append conv=notrunc
+mkdir -p "$G/backup.service"
+echo "$(cat /sys/block/vda/dev) wbps=200000" >"$G/backup.service/io.max"
+sh -c "echo \$\$ >$G/backup.service/cgroup.procs
+  exec dd if=/dev/zero of=/fast/ledger.log bs=1M count=1 oflag=direct,append conv=notrunc"
 recorded
 visited
-rm /narrow/ledger.log
+rm /fast/ledger.log
