@@ -90,9 +90,15 @@ fn a_wait_for_a_row_is_one_lock_across_its_timeout_and_an_idle_session_is_no_fin
     assert!((5.7..6.3).contains(&seconds), "{seconds}");
 }
 
-/// Redis is past its memory.high, and its reply is delivered by ksoftirqd.
+/// Redis is past its memory.high. In one recording ksoftirqd delivers its reply, and the other ends before the reply.
 #[test]
-fn a_reply_that_the_kernel_delivers_later_still_leads_to_its_server() {
-    let findings = case("deferred-reply.data.zst").findings("");
-    assert_eq!([&findings[0]["name"], &findings[0]["object"]["mechanism"]], ["redis-cli", "memory_high"]);
+fn a_reply_that_no_thread_is_seen_to_send_still_leads_to_its_server() {
+    for name in ["deferred-reply.data.zst", "awaited-reply.data.zst"] {
+        let findings = case(name).findings("");
+        assert_eq!(
+            [&findings[0]["name"], &findings[0]["object"]["mechanism"]],
+            ["redis-cli", "memory_high"],
+            "{name}"
+        );
+    }
 }

@@ -1,7 +1,7 @@
 //! Infers who ended a wait in a trace that has no wake-up for it, as no unprivileged recording has.
 
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::{Interval, Occupant, Span, State, ThreadIndex, Time, WaitTarget};
+use runlane_trace::event::{Interval, Occupant, Span, State, ThreadIndex, Time, WaitReason, WaitTarget};
 use runlane_trace::stacks::StackId;
 
 use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall, sampled};
@@ -138,6 +138,20 @@ pub fn unfinished_child(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -
     };
     let child = timeline.thread_indices().filter(is_living_child).min_by_key(stuck_since)?;
     Some(Link { thread: child, proof: Proof::Lifetime })
+}
+
+/// For a wait for a reply that never ends: the thread of the server that was at work, or held up by the kernel, for
+/// most of it.
+pub fn unfinished_server(loaded: &LoadedTrace, call: WaitCall, wait: Span) -> Option<Link> {
+    let timeline = loaded.timeline;
+    let server = loaded.recorded_holder_process(call.id, wait.middle())?;
+    let occupied = |thread: ThreadIndex| {
+        let totals = timeline.history(thread).totals(wait);
+        (totals.running + totals.ready() + totals.waiting_for(WaitReason::UNINTERRUPTIBLE), thread)
+    };
+    let threads = timeline.thread_indices().filter(|&thread| timeline.thread(thread).process == Some(server));
+    let (nanos, thread) = threads.map(occupied).max()?;
+    (nanos > wait.nanos() / 2).then_some(Link { thread, proof: Proof::Coincidence })
 }
 
 /// For a join of an unknown thread that never ends: another of the program's threads in the process. One that waits for

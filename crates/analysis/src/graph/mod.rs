@@ -190,6 +190,11 @@ impl LoadedTrace<'_> {
             {
                 to_holder.or_else(|| inferred::unfinished_sibling(self, thread, span))
             }
+            _ if let Some(call) = call.filter(|call| call.target == WaitTarget::Server)
+                && self.never_ends(thread, span) =>
+            {
+                to_holder.or_else(|| inferred::unfinished_server(self, call, span))
+            }
             _ => to_holder,
         };
         Wait {
