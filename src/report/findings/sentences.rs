@@ -128,7 +128,11 @@ impl Wording<'_> {
                     }
                     _ => String::new(),
                 };
-                let who = if finding.thread == finding.loser { self.loser() } else { victim };
+                let who = match self.fellow_victims().count() {
+                    _ if finding.thread == finding.loser => self.loser(),
+                    0 => victim,
+                    more => format!("{victim} and {} more", count(more as u64)),
+                };
                 format!("{in_slices}{who} {}.", self.victims_part(Some(self.amount())))
             }
         };
@@ -173,6 +177,7 @@ impl Wording<'_> {
         }
         let is_counted_above = |victim: ThreadIndex| {
             finding.is_convoy
+                || self.fellow_victims().any(|fellow| fellow == victim)
                 || finding.subject_kind == SubjectKind::Pauses
                 || self.names_the_pool() && loaded.pools().of(victim) == loaded.pools().of(finding.loser)
         };
@@ -221,6 +226,18 @@ impl Wording<'_> {
             }
             None => "work items".to_owned(),
         }
+    }
+
+    /// The other threads of the victim's pool whose stalls behind the loser are summed in the cost.
+    fn fellow_victims(&self) -> impl Iterator<Item = ThreadIndex> {
+        let Wording { loaded, finding, .. } = *self;
+        let are_summed = finding.thread != finding.loser
+            && finding.occasion.is_none()
+            && matches!(finding.subject_kind, SubjectKind::Stalls | SubjectKind::Hang);
+        let is_fellow = move |&other: &ThreadIndex| {
+            are_summed && loaded.pools().of(other) == loaded.pools().of(finding.thread)
+        };
+        finding.other_victims.iter().copied().filter(is_fellow)
     }
 
     /// Whether the sentence speaks of several threads together.
