@@ -266,7 +266,7 @@ pub fn label_of_wait(loaded: &LoadedTrace, wait: &ThreadWait) -> Option<String> 
     }
 }
 
-/// Like [`sentence`], for a wait that may have a mechanism and no call.
+/// A sentence on one wait's mechanism or call, if it has either.
 pub fn sentence_of_wait(loaded: &LoadedTrace, wait: &ThreadWait, time: Time) -> Option<String> {
     match awaited_by_mechanism(loaded, wait) {
         Some(awaited) => Some(format!("It waits {awaited}.")),

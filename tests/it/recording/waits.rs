@@ -64,9 +64,10 @@ fn attaching_to_a_stuck_process_lists_every_thread_with_its_stack() {
 fn ctrl_c_on_a_command_that_has_hung_explains_the_hang() {
     let file = File::with_waits();
     for way in WAYS {
-        // With job control the recorder and its command are one group, as at a terminal.
+        // With job control the recorder and its command are one group, as at a terminal. The tests
+        // themselves may have been started with SIGINT ignored.
         file.shell(&format!(
-            "set -m; {way} runlane record --force -o trace -- waits mutexes & sleep 2; kill -INT -$!; wait $!"
+            "set -m; env --default-signal=INT {way} runlane record --force -o trace -- waits mutexes & sleep 2; kill -INT -$!; wait $!"
         ));
         let finding = first_finding(&file);
         assert_eq!(finding["cause"], "deadlock", "{way}: {finding}");
