@@ -1,7 +1,7 @@
 //! Drives Windows Performance Recorder.
 
 use std::fmt::Write as _;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -39,13 +39,13 @@ fn profile_with(providers: &[String]) -> Result<String> {
     Ok(PROFILE.replace(PROVIDERS_PLACE, &definitions).replace(REFERENCES_PLACE, &references))
 }
 
-/// Starts a process that cancels the recording if its standard input ends with no line. That happens if runlane is
+/// Starts a process that cancels the recording once its standard input ends. That happens if runlane is
 /// killed or its console is closed, and Windows would then go on recording until the disk is full.
 fn start_guard() -> io::Result<Child> {
     let words = if cfg!(windows) {
-        ["cmd", "/c", "set /p line= || wpr -cancel"]
+        ["cmd", "/c", "set /p line= & wpr -cancel"]
     } else {
-        ["sh", "-c", "read line || wpr -cancel"]
+        ["sh", "-c", "read line; wpr -cancel"]
     };
     let mut command = Command::new(words[0]);
     command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
@@ -109,10 +109,11 @@ impl Recorder for Wpr {
             None => WPR.run(&["-cancel".as_ref()]).map(drop),
         };
         // After a failed merge, the user may still save the recording, so the guard is dismissed then too.
-        if let Some(mut input) = self.guard.stdin.take() {
-            let _ = input.write_all(b"done\n");
-        }
+        // Its input stays open until it is dead, or it would cancel the recording.
+        let input = self.guard.stdin.take();
+        let _ = self.guard.kill();
         let _ = self.guard.wait();
+        drop(input);
         stopped
     }
 }

@@ -3,7 +3,7 @@ import http.server
 import os
 import pathlib
 
-TEXT = "".join(chr(97 + number * number % 23) for number in range(100 if os.environ.get("FIXED") else 1500))
+TEXT = "".join(chr(97 + number * number % 23) for number in range(100 if os.environ.get("FIXED") else 4500))
 
 
 def score_document() -> float:
