@@ -102,3 +102,11 @@ fn a_reply_that_no_thread_is_seen_to_send_still_leads_to_its_server() {
         );
     }
 }
+
+/// A Python server is idle in one poll, and the recorder saw Python's frames in only some of those waits.
+#[test]
+fn an_idle_place_is_one_place_with_and_without_a_runtimes_frames() {
+    let findings = case("partly-seen.data.zst").findings("");
+    assert_eq!(findings[0]["object"]["mechanism"], "swap");
+    assert!(findings.iter().all(|finding| finding["cause"] != "sleep"), "{findings:?}");
+}

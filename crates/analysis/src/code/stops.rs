@@ -13,9 +13,6 @@ use runlane_trace::stacks::{Occurrence, StackId, StackRole};
 
 use super::Code;
 
-/// Even a busy recorder sees most waits of this length, so that those at one place all have the same kind of stack.
-const MIN_ALWAYS_SEEN_NANOS: u64 = 250_000_000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stop {
     /// The wait and the ready intervals together.
@@ -64,6 +61,7 @@ impl Code {
     }
 
     /// The stack of a look at the thread during `wait`, if it has what the stack of the switch lacks: a runtime's frames.
+    /// Only some waits have a look, so it serves to name code, and never to tell waits' places apart.
     pub(crate) fn seen_with_runtime(
         &self,
         timeline: &Timeline,
@@ -129,14 +127,7 @@ impl Code {
             // `reduce` keeps the first occurrence, but uses up the others too.
             let meanwhile = take_until(&mut blocked_stacks, stop.span.to).reduce(|first, _| first);
             last_brief = take_until(&mut brief_stacks, stop.span.to).last().or(last_brief);
-            // The kernel's stack of a switch has no frames of a runtime such as Python's.
-            let own_brief =
-                last_brief.filter(|brief| brief.time >= from && stop.span.nanos() >= MIN_ALWAYS_SEEN_NANOS);
-            let with_runtime = meanwhile
-                .or(own_brief)
-                .filter(|seen| at_switch_out.is_some() && self.has_kernel_and_runtime(seen.stack));
-            stop.stack = with_runtime
-                .or(at_switch_out)
+            stop.stack = at_switch_out
                 .or(meanwhile)
                 .or(just_before)
                 .or_else(|| brief_stack(&stop, last_brief, brief_stacks.peek().copied()))

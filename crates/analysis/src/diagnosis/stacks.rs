@@ -185,13 +185,12 @@ impl Candidate {
                         step.wait.filter(|_| step.label.object.is_some_and(|object| object.call.is_some()))
                         && let Some(stack) = code.seen_with_runtime(loaded.timeline, wait.thread, wait.span)
                     {
-                        *weights.entry(stack).or_default() += nanos;
+                        add_weight(&mut weights, stack, *nanos);
                     }
                 }
                 if weights.is_empty() {
                     for Share { step, nanos, .. } in &self.group.shares {
-                        *weights.entry(step.wait.map_or(StackId::EMPTY, |wait| wait.stack)).or_default() +=
-                            nanos;
+                        add_weight(&mut weights, step.wait.map_or(StackId::EMPTY, |wait| wait.stack), *nanos);
                     }
                 }
                 if self.finding.is_work_on_memory {
@@ -205,7 +204,7 @@ impl Candidate {
             }
             Doing::Ready => {
                 for Share { step, nanos, .. } in longest {
-                    *weights.entry(loaded.stack_off_cpu(step.thread, step.span)).or_default() += nanos;
+                    add_weight(&mut weights, loaded.stack_off_cpu(step.thread, step.span), *nanos);
                 }
                 // The function in which the kernel preempts a thread says nothing of the thread.
                 Some(found(
@@ -216,6 +215,11 @@ impl Candidate {
             }
         }
     }
+}
+
+fn add_weight(weights: &mut FxHashMap<StackId, u64>, stack: StackId, nanos: u64) {
+    let weight = weights.entry(stack).or_default();
+    *weight = weight.saturating_add(nanos);
 }
 
 #[derive(Clone, Copy)]
@@ -240,7 +244,8 @@ impl StackFinder<'_> {
         if stack == StackId::EMPTY {
             return None;
         }
-        let mut code = HotSpot::of(self.code, &[(stack, 1)])?;
+        let seen = wait.and_then(|wait| self.code.seen_with_runtime(self.loaded.timeline, thread, wait.span));
+        let mut code = HotSpot::of(self.code, &[(seen.unwrap_or(stack), 1)])?;
         if wait.is_none() {
             code.callee = None;
         }

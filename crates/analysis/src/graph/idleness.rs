@@ -161,7 +161,9 @@ impl LoadedTrace<'_> {
         if stack != StackId::EMPTY
             && let Some(own_loop) = self.loop_of(thread)
         {
-            if own_loop.idle_sites.iter().any(|&(id, idle)| id == site.id || self.is_cut_from(idle, stack)) {
+            if own_loop.idle_sites.iter().any(|&(id, idle)| {
+                id == site.id || self.is_cut_from(idle, stack) || self.may_be_native_of(stack, idle)
+            }) {
                 return Idleness::Idle;
             }
             let is_hung = || kind != Some(WaitKind::Child) && self.never_ends(thread, span);

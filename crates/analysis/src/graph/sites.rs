@@ -25,6 +25,9 @@ pub struct Site {
     pub serves_runtime: bool,
     /// The number of functions outside the kernel.
     pub depth: usize,
+    /// The innermost function outside the kernel.
+    leaf: Option<FunctionId>,
+    has_runtime_frames: bool,
     /// The outermost function. The depths of two sites can be compared only if they share it.
     pub root: Option<FunctionId>,
 }
@@ -52,12 +55,20 @@ impl Site {
             holds_up_event_loop: code.holds_up_event_loop(stack),
             serves_runtime: code.means(stack, Meaning::ServesRuntime),
             depth,
+            leaf: all.get(in_kernel).copied(),
+            has_runtime_frames: all.iter().any(|&function| code.functions[function].is_from_runtime),
             root: all.last().copied(),
         }
     }
 }
 
 impl LoadedTrace<'_> {
+    /// Whether `native` may be at the place of `seen`, but lacks its runtime's frames. Only a look in `/proc` has those.
+    pub(super) fn may_be_native_of(&self, native: StackId, seen: StackId) -> bool {
+        let (own, other) = (self.site(native), self.site(seen));
+        other.has_runtime_frames && !own.has_runtime_frames && own.leaf == other.leaf
+    }
+
     /// Whether `short` is `whole`, cut off early. A stack from `/proc` reaches much further than that of a switch.
     pub(super) fn is_cut_from(&self, short: StackId, whole: StackId) -> bool {
         let Some(code) = self.code else { return false };
