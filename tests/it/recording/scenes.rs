@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::harness::{RUNLANE, project};
+use crate::harness::{File, RUNLANE, project};
 
 fn play(scenes: PathBuf, names: &str) {
     for flags in ["", "--no-perf"] {
@@ -43,4 +43,14 @@ fn the_stored_recordings_of_servers_are_right() {
             .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     }
+}
+
+/// Without wake-ups, the waker is inferred only if the woken thread gets a CPU at once.
+#[test]
+#[ignore = "needs perf_event_open and a C compiler"]
+fn a_wait_with_no_timeout_is_followed_even_if_its_length_is_round() {
+    let file = File::with_waits();
+    file.script("runlane record --force -o trace -- waits round");
+    let finding = file.findings("").remove(0);
+    assert!(finding["functions"].to_string().contains("work_until"), "{finding}");
 }

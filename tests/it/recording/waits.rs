@@ -130,12 +130,3 @@ fn page_faults_are_counted_and_only_a_few_are_sampled() {
     assert_eq!(finding["functions"][0], "touch_pages");
     assert!(file.bytes().len() < 500_000);
 }
-
-#[test]
-#[ignore = "needs perf_event_open and a C compiler"]
-fn a_wait_with_no_timeout_is_followed_even_if_its_length_is_round() {
-    let file = File::with_waits();
-    file.script("runlane record --force -o trace -- waits round");
-    let finding = first_finding(&file);
-    assert!(finding["functions"].to_string().contains("work_until"), "{finding}");
-}
