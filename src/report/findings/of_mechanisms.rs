@@ -63,7 +63,7 @@ impl Wording<'_> {
         })
     }
 
-    /// The loser's cgroup that has this limit, and the limit: `cache.service (40.0 MB)`.
+    /// The loser's cgroup that has this limit, and the limit: `cache.service (40 MiB)`.
     fn limit(&self, figure: CgroupFigure, in_words: fn(u64) -> String) -> String {
         let Wording { loaded, finding, .. } = *self;
         match loaded.cgroup_limit(finding.loser, figure, finding.worst.to) {
@@ -108,12 +108,7 @@ impl Wording<'_> {
 
     /// A clause on the limit that the loser's cgroup had reached, or nothing.
     fn memory_limit(&self) -> String {
-        let Wording { loaded, finding, .. } = *self;
-        let limits = [(CgroupFigure::MemoryHigh, "memory.high"), (CgroupFigure::MemoryMax, "memory.max")];
-        let reached = limits
-            .into_iter()
-            .find(|&(figure, _)| loaded.cgroup_limit(finding.loser, figure, finding.worst.to).is_some());
-        reached
+        reached_memory_limit(self.loaded, self.finding)
             .map(|(figure, file)| format!(", under the {file} limit of {}", self.limit(figure, bytes)))
             .unwrap_or_default()
     }
@@ -129,7 +124,7 @@ impl Wording<'_> {
         }
     }
 
-    /// `the disk vdb (/data)`.
+    /// `the disk vdb (mounted on /data)`.
     fn disk(&self) -> String {
         let activity = self.loaded.activity;
         let Some(device) = self.finding.object.and_then(|object| object.device) else {
@@ -144,7 +139,7 @@ impl Wording<'_> {
         }
     }
 
-    /// What the loser had asked of the disk, and who else filled it: `, in fsync on a.db, for the journal's commit`.
+    /// What the loser had asked of the disk, and who else filled it: `, in fsync on a.db, until the journal was committed`.
     fn disk_work(&self, mechanism: Option<Mechanism>) -> String {
         let Wording { loaded, finding, .. } = *self;
         let words = self.call_words();
@@ -235,6 +230,14 @@ impl Wording<'_> {
     }
 }
 
+/// The limit on memory that the loser's cgroup ran into, with the name of the file that sets it.
+fn reached_memory_limit(loaded: &LoadedTrace, finding: &Finding) -> Option<(CgroupFigure, &'static str)> {
+    let limits = [(CgroupFigure::MemoryHigh, "memory.high"), (CgroupFigure::MemoryMax, "memory.max")];
+    limits
+        .into_iter()
+        .find(|&(figure, _)| loaded.cgroup_limit(finding.loser, figure, finding.worst.to).is_some())
+}
+
 /// The remedy that follows from the mechanism, if that says more than the cause.
 pub(super) fn remedy(loaded: &LoadedTrace, finding: &Finding) -> Option<&'static str> {
     if finding.noisy_neighbour().is_some() {
@@ -245,8 +248,7 @@ pub(super) fn remedy(loaded: &LoadedTrace, finding: &Finding) -> Option<&'static
             "Have the reader keep up, or send to it without blocking, with a limit on what is queued.",
         );
     }
-    let has_limit = |figure| loaded.cgroup_limit(finding.loser, figure, finding.worst.to).is_some();
-    let is_limited = has_limit(CgroupFigure::MemoryHigh) || has_limit(CgroupFigure::MemoryMax);
+    let is_limited = reached_memory_limit(loaded, finding).is_some();
     Some(match finding.mechanism()? {
         Mechanism::MemoryHigh | Mechanism::MemoryMax => "Raise that limit, or have it use less memory.",
         Mechanism::Refault | Mechanism::Swap if is_limited => "Raise that limit, or have it use less memory.",

@@ -128,7 +128,8 @@ impl Wording<'_> {
                     }
                     _ => String::new(),
                 };
-                let who = match self.fellow_victims().count() {
+                let fellows = finding.other_victims.iter().filter(|&&other| self.is_fellow_victim(other));
+                let who = match fellows.count() {
                     _ if finding.thread == finding.loser => self.loser(),
                     0 => victim,
                     more => format!("{victim} and {} more", count(more as u64)),
@@ -177,7 +178,7 @@ impl Wording<'_> {
         }
         let is_counted_above = |victim: ThreadIndex| {
             finding.is_convoy
-                || self.fellow_victims().any(|fellow| fellow == victim)
+                || self.is_fellow_victim(victim)
                 || finding.subject_kind == SubjectKind::Pauses
                 || self.names_the_pool() && loaded.pools().of(victim) == loaded.pools().of(finding.loser)
         };
@@ -228,16 +229,13 @@ impl Wording<'_> {
         }
     }
 
-    /// The other threads of the victim's pool whose stalls behind the loser are summed in the cost.
-    fn fellow_victims(&self) -> impl Iterator<Item = ThreadIndex> {
+    /// Whether `other` is of the victim's pool, and its stalls behind the loser are summed in the cost.
+    fn is_fellow_victim(&self, other: ThreadIndex) -> bool {
         let Wording { loaded, finding, .. } = *self;
-        let are_summed = finding.thread != finding.loser
+        finding.thread != finding.loser
             && finding.occasion.is_none()
-            && matches!(finding.subject_kind, SubjectKind::Stalls | SubjectKind::Hang);
-        let is_fellow = move |&other: &ThreadIndex| {
-            are_summed && loaded.pools().of(other) == loaded.pools().of(finding.thread)
-        };
-        finding.other_victims.iter().copied().filter(is_fellow)
+            && matches!(finding.subject_kind, SubjectKind::Stalls | SubjectKind::Hang)
+            && loaded.pools().of(other) == loaded.pools().of(finding.thread)
     }
 
     /// Whether the sentence speaks of several threads together.

@@ -97,7 +97,7 @@ pub fn catch_up(cx: &mut CommandContext) -> Result<(), String> {
 
 /// Carries out an action, unless the panel that is shown takes it.
 pub fn run(cx: &mut CommandContext, action: Action) {
-    // These choose what to watch, and leave a live view following its recording.
+    // Opening a panel or regrouping the lanes does not pause a live view.
     let is_watching = cx.document.options.is_live
         && matches!(
             action,

@@ -103,8 +103,9 @@ const DIRTYING_FUNCTIONS: &str =
 /// What one function of the kernel tells. Matching names is slow, so it is done once for each function.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct KernelRole {
-    /// These two are indices into their lists.
+    /// An index into `OF_MEMORY`.
     of_memory: Option<u8>,
+    /// An index into `OF_DISKS`.
     of_disks: Option<u8>,
     is_lock_function: bool,
     is_per_cpu_lock: bool,

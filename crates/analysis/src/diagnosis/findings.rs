@@ -53,7 +53,7 @@ pub struct Finding {
     pub is_shown: bool,
     /// The wait had not ended when the recording did.
     pub is_ongoing: bool,
-    /// That wait had also begun before the recording did.
+    /// The wait began before the recording did, and had not ended with it.
     pub lasts_throughout: bool,
     /// The cause is a shortage or the managing of memory, and most of the time was running in the kernel.
     pub is_work_on_memory: bool,

@@ -105,7 +105,8 @@ impl GroupKey {
         }
         match cause {
             Cause::ProcessStarts => GroupKey { doing: Doing::Running, loser_pool: None, site: 0, ..key },
-            // One sync waits for its data and then for the journal, and the recorder sees the file of only some waits.
+            // Waits for a disk are grouped by device. Otherwise one fsync would be split into its wait for data and its
+            // wait for the journal, and into the waits whose file the recorder saw and the rest.
             Cause::Disk if key.mechanism.is_some() => GroupKey {
                 object_kind: Some(ObjectKind::Device),
                 object_name: step.label.object.and_then(|object| object.device),

@@ -109,7 +109,7 @@ impl Recorder for Wpr {
             None => WPR.run(&["-cancel".as_ref()]).map(drop),
         };
         // After a failed merge, the user may still save the recording, so the guard is dismissed then too.
-        // Its input stays open until it is dead, or it would cancel the recording.
+        // Closing the guard's input makes it cancel the recording, so the input is held until the guard is dead.
         let input = self.guard.stdin.take();
         let _ = self.guard.kill();
         let _ = self.guard.wait();

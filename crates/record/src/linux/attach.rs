@@ -112,10 +112,9 @@ impl FirstStates {
             for tid in machine::threads_of(pid) {
                 let task = Task { pid, tid };
                 let Some(stat) = machine::stat_of(task) else { continue };
-                let is_kernel_thread = stat.flags & libc::PF_KTHREAD as u32 != 0;
                 let reason = match stat.state {
                     'D' => FoundReason::Uninterruptible,
-                    'S' if !is_kernel_thread => FoundReason::Sleep,
+                    'S' if !machine::is_kernel_thread(&stat) => FoundReason::Sleep,
                     'T' | 't' => FoundReason::Unknown,
                     _ => continue,
                 };

@@ -84,6 +84,10 @@ pub fn stat_of(task: Task) -> Option<Stat> {
     Stat::from_file(format!("/proc/{}/task/{}/stat", task.pid, task.tid)).ok()
 }
 
+pub fn is_kernel_thread(stat: &Stat) -> bool {
+    stat.flags & libc::PF_KTHREAD as u32 != 0
+}
+
 /// Whether the thread is neither runnable nor dead.
 pub fn is_blocked(tid: u32) -> bool {
     status_of(tid, "State:").is_some_and(|state| !state.starts_with(['R', 'Z', 'X']))

@@ -15,7 +15,7 @@ const MAX_SAVED_NANOS: u64 = 2_000_000_000;
 /// After a pause, stacks are taken again once this much of the allowance has been saved up.
 const MIN_SAVED_NANOS: u64 = 100_000_000;
 
-/// One CPU's allowance of stacks.
+/// Decides when one CPU stops and resumes taking stacks at switches, to keep within [`STACKS_PER_SECOND`].
 #[derive(Default)]
 pub struct StackAllowance {
     /// The time at which the stacks so far would be within the allowed rate.

@@ -43,8 +43,9 @@ pub struct CgroupWatch {
     reads_stolen_time: bool,
     /// By pid.
     members: FxHashMap<u32, Member>,
-    /// These two are by the name of the counter.
+    /// By the name of the total's counter.
     totals: FxHashMap<String, Total>,
+    /// The last value that was recorded for each limit, by the name of its counter.
     written_limits: FxHashMap<String, u64>,
     next_reading: u64,
 }

@@ -130,7 +130,7 @@ impl Prober {
         let Some(thread) = WatchedThread::new(task, arrival, &self.sweep) else { return };
         // The kernel's threads are many and make no calls. perf's events show them, unless they are stuck already.
         let stat = thread.stat();
-        if !self.sweep.replaces_perf && waits::is_kernel_thread(stat) && stat.state != 'D' {
+        if !self.sweep.replaces_perf && machine::is_kernel_thread(stat) && stat.state != 'D' {
             return;
         }
         let process =

@@ -40,11 +40,11 @@ pub struct InetSocket {
 #[derive(Clone, Copy)]
 pub struct TcpStatus {
     pub is_connecting: bool,
-    /// Its oldest unanswered packet has timed out.
+    /// The socket's oldest unanswered packet has timed out.
     pub has_retransmitted: bool,
-    /// It has data to send, for which the peer has no room.
+    /// The socket has data to send, for which the peer has no room.
     pub is_probing_window: bool,
-    /// It listens, and has more connections to accept than its backlog allows.
+    /// The socket listens, and has more connections to accept than its backlog allows.
     pub is_queue_full: bool,
 }
 

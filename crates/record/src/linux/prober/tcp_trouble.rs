@@ -12,7 +12,7 @@ use super::{MILLISECOND, files};
 use crate::linux::machine;
 use crate::linux::records::Task;
 
-/// One reading of `/proc/net/tcp` serves for this long, as for all the sockets of one `poll`.
+/// One reading of `/proc/net/tcp` is reused for this long, so that a `poll` on many sockets needs only one.
 const TABLE_NANOS: u64 = 20 * MILLISECOND;
 
 #[derive(Clone, Copy)]

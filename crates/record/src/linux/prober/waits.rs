@@ -160,10 +160,6 @@ impl SeenWait {
     }
 }
 
-pub fn is_kernel_thread(stat: &Stat) -> bool {
-    stat.flags & libc::PF_KTHREAD as u32 != 0
-}
-
 fn kernel_function(task: Task) -> String {
     // The file says 0 where the function is hidden or unknown.
     files::read(task, "wchan").filter(|name| name != b"0").map(|name| text(&name)).unwrap_or_default()
@@ -235,7 +231,7 @@ impl Describer {
         };
         let hidden =
             || Some(nameless(machine::now(), kernel_function(task), WaitTarget::Hidden, Timeout::Unknown));
-        if is_kernel_thread(stat) {
+        if machine::is_kernel_thread(stat) {
             return Some(nameless(machine::now(), String::new(), WaitTarget::Unknown, Timeout::Unknown));
         }
         let Some(file) = KeptFile::open(task, "syscall") else { return hidden() };
