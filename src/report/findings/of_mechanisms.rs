@@ -208,7 +208,7 @@ impl Wording<'_> {
         let process = words.holder_process().map(|process| format!(" of {process}")).unwrap_or_default();
         match trouble {
             TcpTrouble::Retransmit => {
-                format!("for TCP to retransmit a packet that was lost on the way to {peer}{process}")
+                format!("for TCP to retransmit a lost packet on its connection to {peer}{process}")
             }
             TcpTrouble::FullListenQueue => format!(
                 "to connect to {peer}: the listen queue{process} was full, so each SYN was dropped and had to be retransmitted"
