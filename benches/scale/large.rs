@@ -66,6 +66,26 @@ pub fn second_look(folder: &Path) {
     println!();
 }
 
+/// What the cache has to do beyond giving back the timeline.
+pub fn ties_and_findings(folder: &Path) {
+    crate::generate_once(folder, "60M-periodic.pftrace", Machine { switches: 60_000_000, ..USUAL });
+    crate::generate_once(folder, "100M.pftrace", Machine { switches: 100_000_000, ..USUAL });
+    println!("| Command | Trace | First | Again |\n|---|---|--:|--:|");
+    let cases: [(&[&str], &str); 4] = [
+        (LOAD, "60M-periodic.pftrace"),
+        (LOAD, "100M.pftrace"),
+        (&[RUNLANE, "explain"], "100M.pftrace"),
+        (&[RUNLANE, "snapshot"], "100M.pftrace"),
+    ];
+    for (words, name) in cases {
+        let mut first = Cost::UNMEASURED;
+        first.measure(words, &folder.join(name));
+        let again = fastest_again(words, &folder.join(name));
+        println!("| `{}` | {name} | {:.1} s | {again:.2} s |", words[1..].join(" "), first.seconds);
+    }
+    println!();
+}
+
 fn fastest_again(words: &[&str], path: &Path) -> f64 {
     let mut cost = Cost::UNMEASURED;
     (0..ROUNDS).for_each(|_| cost.measure_again(words, path));

@@ -1,6 +1,7 @@
 //! Measures the figures of docs/performance.md, and prints its tables. `benches/run` prepares for it.
 //!
-//! Arguments choose parts: `peers`, `baseline`, `stacks`, `tracks`, `explain`, `record`, `second`, `ceiling`, or any part of a generated trace's name.
+//! Arguments choose parts: `peers`, `baseline`, `stacks`, `tracks`, `explain`, `record`, `second`, `findings`,
+//! `ceiling`, or any part of a generated trace's name.
 
 mod explain;
 mod large;
@@ -209,7 +210,13 @@ fn figures(path: &Path, machine: Machine, Cost { seconds, bytes }: Cost) -> Vec<
 fn generate_once(folder: &Path, name: &str, machine: Machine) {
     if !folder.join(name).exists() {
         let unfinished = folder.join("unfinished");
-        (if name.ends_with(".etl") { generate::etl } else { generate::perfetto })(machine, &unfinished);
+        if name.ends_with(".etl") {
+            generate::etl(machine, &unfinished);
+        } else if name.contains("periodic") {
+            generate::periodic_perfetto(machine, &unfinished);
+        } else {
+            generate::perfetto(machine, &unfinished);
+        }
         std::fs::rename(unfinished, folder.join(name)).unwrap();
     }
 }
@@ -241,6 +248,9 @@ fn main() {
     }
     if is_wanted("second") {
         large::second_look(&folder);
+    }
+    if is_wanted("findings") {
+        large::ties_and_findings(&folder);
     }
     if is_wanted("ceiling") {
         large::under_a_ceiling(&folder, "100M.pftrace", 100_000_000, 500_000_000);

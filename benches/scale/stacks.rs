@@ -8,14 +8,13 @@ use runlane::Trace;
 use runlane::naming;
 use runlane_analysis::code::{Depth, Flame, ProfileQuery, Weighing, Who};
 use runlane_analysis::filter::Filter;
-use runlane_symbols::Symbolizer;
+use runlane_symbols::{SymbolSources, Symbolizer};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::Span;
 use runlane_trace::stacks::StackRole;
 
 use crate::{Cost, RUNLANE, milliseconds, percentile};
 
-const ROUNDS: usize = 3;
 const LEVELS: usize = 16;
 const FUNCTIONS_PER_LEVEL: usize = 128;
 const MIN_STACKS: usize = 1_000_000;
@@ -23,7 +22,7 @@ const MIN_STACKS: usize = 1_000_000;
 /// Eight threads call down through 16 levels, each time along one of 20,000 paths, and then nap. Some paths are far
 /// commoner than others, as in a real program.
 fn program() -> String {
-    let mut text = String::from("#include <pthread.h>\n#include <unistd.h>\ntypedef unsigned long U;\n");
+    let mut text = String::from("#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\ntypedef unsigned long U;\n");
     text +=
         "static volatile U sink;\ntypedef void F(U);\n#define OWN __attribute__((noinline, noipa)) static\n";
     text += "OWN void spin(U path) { for (int i = 0; i < 600; i++) sink += path; if (path % 61 == 0) usleep(1); }\n";
@@ -40,57 +39,58 @@ fn program() -> String {
     }
     text + "OWN void *work(void *seed) { for (U x = (U)seed;;) { x = x * 6364136223846793005 + 1;
           U a = (x >> 40) % 20000, b = (x >> 20) % 20000; level0[0]((a * b / 20000 * b / 20000) * 40503 % 65536); } }
-        int main() { pthread_t t; for (U i = 1; i <= 8; i++) pthread_create(&t, 0, work, (void *)i); sleep(40); }\n"
+        int main(int n, char **words) { pthread_t t; for (U i = 1; i <= 8; i++) pthread_create(&t, 0, work, (void *)i); 
+          usleep(atof(words[1]) * 1e6); }\n"
 }
 
-fn record(folder: &Path, path: &Path) {
-    std::fs::write(folder.join("busy.c"), program()).unwrap();
-    let script = "cc -O1 -g -fno-omit-frame-pointer -pthread busy.c -o busy &&
-        perf record -q -N -m 16M -g -e cpu-clock -c 30000 -e context-switches/period=1/ --switch-events --sample-cpu -o unfinished ./busy";
-    assert!(Command::new("sh").args(["-c", script]).current_dir(folder).status().unwrap().success());
-    std::fs::rename(folder.join("unfinished"), path).unwrap();
+/// Records as an ordinary user, who may be unable to enter `folder`. So the program runs in a temporary folder, and a
+/// copy of it is kept in `symbols`.
+fn record(folder: &Path, name: &str, seconds: f64) {
+    let scratch = tempfile::tempdir().unwrap();
+    std::fs::write(scratch.path().join("busy.c"), program()).unwrap();
+    let script = format!(
+        "chmod 777 . && cc -O1 -g -fno-omit-frame-pointer -pthread busy.c -o busy &&
+        if [ $(id -u) = 0 ]; then as_user='setpriv --reuid 65534 --regid 65534 --clear-groups'; fi &&
+        $as_user perf record -q -N -g -e cpu-clock -c 30000 --switch-events --sample-cpu -o recorded ./busy {seconds} &&
+        perf --buildid-dir $0/symbols buildid-cache -a busy && mv recorded $0/{name}"
+    );
+    let mut command = Command::new("sh");
+    command.args(["-c", &script]).arg(folder).current_dir(scratch.path());
+    assert!(command.status().unwrap().success());
 }
 
 pub fn measure(folder: &Path) {
-    let path = folder.join("stacks.data");
-    if !path.exists() {
-        record(folder, &path);
-    }
-    let pipe = "perf script -f -i $0 | inferno-collapse-perf --event-filter cpu-clock";
-    let pairs: [(&str, &[&str], &str, &[&str]); 2] = [
-        (
-            "--by function",
-            &[RUNLANE, "stacks", "--by", "function"],
-            "perf report --stdio --no-children -g none",
-            &["perf", "report", "--stdio", "--no-children", "-g", "none", "-f", "-i"],
-        ),
-        (
-            "--format folded",
-            &[RUNLANE, "stacks", "--format", "folded"],
-            "perf script \\| inferno-collapse-perf",
-            &["sh", "-c", pipe],
-        ),
-    ];
-    let mut costs = [[Cost::UNMEASURED; 2]; 2];
-    for _ in 0..ROUNDS {
-        for ([ours, theirs], (_, our_words, _, their_words)) in costs.iter_mut().zip(pairs) {
-            ours.measure(our_words, &path);
-            theirs.measure(their_words, &path);
+    let folder = &folder.canonicalize().unwrap();
+    let symbols = folder.join("symbols").to_string_lossy().into_owned();
+    let by_function = [RUNLANE, "stacks", "--symbols", &symbols, "--by", "function"];
+    let folded = [RUNLANE, "stacks", "--symbols", &symbols, "--format", "folded"];
+    let report = ["perf", "--buildid-dir", &symbols, "report", "--stdio", "--no-children", "-g", "none", "-f", "-i"];
+    let pipe = format!("perf --buildid-dir {symbols} script -f -i $0 | inferno-collapse-perf");
+    println!("| `stacks` | Recording | runlane | The peer | Faster |\n|---|---|--:|--:|--:|");
+    let compare = |title: &str, name: &str, words: [&[&str]; 2], rounds: usize| {
+        let mut costs = [Cost::UNMEASURED; 2];
+        for _ in 0..rounds {
+            for (cost, words) in costs.iter_mut().zip(words) {
+                cost.measure(words, &folder.join(name));
+            }
         }
+        let [ours, theirs] = costs.map(|cost| format!("{:.2} s, {:.0} MB", cost.seconds, cost.bytes / 1e6));
+        println!("| `{title}` | {name} | {ours} | {theirs} | {:.1}x |", costs[1].seconds / costs[0].seconds);
+    };
+    for (name, seconds, rounds) in [("few-stacks.data", 4.0, 15), ("stacks.data", 45.0, 5)] {
+        if !folder.join(name).exists() {
+            record(folder, name, seconds);
+        }
+        compare("--by function", name, [&by_function, &report], rounds);
     }
-    println!("| `stacks` | runlane | Peer | Peer's figures | Faster |\n|---|--:|---|--:|--:|");
-    for ([ours, theirs], (flags, _, peer, _)) in costs.into_iter().zip(pairs) {
-        let [own, other] =
-            [ours, theirs].map(|cost| format!("{:.2} s, {:.0} MB", cost.seconds, cost.bytes / 1e6));
-        println!("| `{flags}` | {own} | `{peer}` | {other} | {:.1}x |", theirs.seconds / ours.seconds);
-    }
-    in_memory(&path);
+    compare("--format folded", "stacks.data", [&folded, &["sh", "-c", &pipe]], 1);
+    in_memory(&folder.join("stacks.data"), Path::new(&symbols));
 }
 
-fn in_memory(path: &Path) {
+fn in_memory(path: &Path, symbols: &Path) {
     let trace = Trace::open(path).unwrap();
     let monitor = Monitor::default();
-    let symbolizer = Symbolizer::default();
+    let symbolizer = Symbolizer::new(SymbolSources { folders: vec![symbols.into()], ..Default::default() }, path);
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let code = naming::named(
         &naming::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),

@@ -68,7 +68,33 @@ fn simulate(machine: Machine, mut emit: impl FnMut(u64, usize, Happening)) {
     }
 }
 
+/// Each CPU's threads take turns, each woken the same time before it runs, so that all delays are equal.
+fn take_turns(machine: Machine, mut emit: impl FnMut(u64, usize, Happening)) {
+    const TURN_NANOS: u64 = 100_000;
+    const DELAY_NANOS: u64 = 5000;
+    let cpus = u64::from(machine.cpus);
+    let threads_per_cpu = u64::from(machine.threads) / cpus;
+    for switch in 0..machine.switches {
+        let cpu = switch % cpus;
+        let turn = switch / cpus;
+        let thread_in = |turn: u64| FIRST_TID + (cpu * threads_per_cpu + turn % threads_per_cpu) as u32;
+        let now = EPOCH + turn * TURN_NANOS;
+        let prev = thread_in(turn);
+        let next = thread_in(turn + 1);
+        emit(now, cpu as usize, Happening::Wake { tid: next, from_interrupt: true });
+        emit(now + DELAY_NANOS, cpu as usize, Happening::Switch { prev, leaves: Leaves::Asleep, next });
+    }
+}
+
 pub fn perfetto(machine: Machine, path: &Path) {
+    write_perfetto(machine, path, |emit| simulate(machine, emit));
+}
+
+pub fn periodic_perfetto(machine: Machine, path: &Path) {
+    write_perfetto(machine, path, |emit| take_turns(machine, emit));
+}
+
+fn write_perfetto(machine: Machine, path: &Path, play: impl FnOnce(&mut dyn FnMut(u64, usize, Happening))) {
     let mut out = BufWriter::new(File::create(path).unwrap());
     let tids = FIRST_TID..FIRST_TID + machine.threads;
     let tree: Vec<u8> = tids.flat_map(|tid| nested(2, &[&number(1, tid), &number(3, pid_of(tid))])).collect();
@@ -76,7 +102,7 @@ pub fn perfetto(machine: Machine, path: &Path) {
     let names: Vec<String> = (0..THREADS_PER_PROCESS).map(|number| format!("worker-{number}")).collect();
     let name = |tid: u32| if tid == 0 { b"swapper" } else { names[(tid - pid_of(tid)) as usize].as_bytes() };
     let mut bundles: Vec<Bundle> = (0..machine.cpus).map(|_| Bundle::default()).collect();
-    simulate(machine, |time, cpu, happening| {
+    play(&mut |time, cpu, happening| {
         match happening {
             Happening::Wake { tid, from_interrupt } => {
                 bundles[cpu].compact_waking(time, tid, if from_interrupt { 9 } else { 1 }, name(tid))

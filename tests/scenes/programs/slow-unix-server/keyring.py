@@ -1,3 +1,4 @@
+import os
 import socket
 import time
 from pathlib import Path
@@ -8,5 +9,5 @@ server.listen()
 Path("ready").touch()
 client, _ = server.accept()
 while client.recv(100):
-    time.sleep(0.3)
+    time.sleep(0 if "FIXED" in os.environ else 0.3)
     client.send(b"signed\n")

@@ -1,6 +1,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static volatile sig_atomic_t has_config;
@@ -14,6 +15,7 @@ __attribute__((noinline)) static void await_config(void) {
 int main(void) {
     signal(SIGALRM, on_alarm);
     alarm(1);
+    if (getenv("FIXED")) pause();
     await_config();
     puts("configured");
 }

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 __attribute__((noinline)) static int is_up_to_date(const char *path) {
@@ -8,6 +9,7 @@ __attribute__((noinline)) static int is_up_to_date(const char *path) {
 
 int main(void) {
     long current = 0;
-    for (int check = 0; check < 1000000; check++) current += is_up_to_date("./watch.c");
+    if (getenv("FIXED")) current = 1000000L * is_up_to_date("./watch.c");
+    else for (int check = 0; check < 1000000; check++) current += is_up_to_date("./watch.c");
     printf("%ld\n", current);
 }

@@ -1,5 +1,7 @@
+import os
 import subprocess
 
 child = subprocess.Popen(["seq", "1000000"], stdout=subprocess.PIPE)
-child.wait()
+if "FIXED" not in os.environ:
+    child.wait()
 print(len(child.communicate()[0]))

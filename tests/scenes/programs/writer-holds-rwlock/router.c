@@ -1,5 +1,6 @@
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static pthread_rwlock_t routes = PTHREAD_RWLOCK_INITIALIZER;
@@ -8,9 +9,11 @@ static int version;
 
 static void *reload_routes(void *unused) {
     pthread_setname_np(pthread_self(), "reloader");
-    pthread_rwlock_wrlock(&routes);
+    int is_fixed = getenv("FIXED") != NULL;
+    if (!is_fixed) pthread_rwlock_wrlock(&routes);
     pthread_barrier_wait(&reloading);
     usleep(1200000);
+    if (is_fixed) pthread_rwlock_wrlock(&routes);
     version++;
     pthread_rwlock_unlock(&routes);
     pause();

@@ -5,7 +5,9 @@ CONTAINER=$G/docker-3f9a0c1d22b4e57788a1f0c3d2b6e4957c1a8b3d5e7f9021436587a9cbed
 mkdir -p /slow/volume /data "$CONTAINER"
 {
   echo 'create table if not exists orders(id);'
+  either '' 'begin;'
   seq 60 | sed 's/.*/insert into orders values (&);/'
+  either '' 'commit;'
 } >orders.sql
 start sh -c "echo \$\$ >$CONTAINER/cgroup.procs
   exec unshare -p -f -m --mount-proc sh -c 'mount --bind /slow/volume /data; exec sqlite3 /data/orders.db <orders.sql'"

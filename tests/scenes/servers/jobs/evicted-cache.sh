@@ -2,7 +2,7 @@
 # shellcheck shell=sh source=/dev/null
 . ./lib.sh
 mkdir -p "$G/search.service"
-echo 16M >"$G/search.service/memory.max"
+either 16M 128M >"$G/search.service/memory.max"
 echo 3 >/proc/sys/vm/drop_caches
 seq 20 | sed 's/.*/select count(*) from t where length(v) = &;/' >scans.sql
 start sh -c "echo \$\$ >$G/search.service/cgroup.procs; exec sqlite3 /narrow/big.db <scans.sql >/dev/null"

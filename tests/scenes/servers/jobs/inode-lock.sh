@@ -12,7 +12,7 @@ customer 90
 record_for 5
 sleep 1
 mkdir -p "$G/backup.service"
-echo "$(cat /sys/block/vda/dev) wbps=200000" >"$G/backup.service/io.max"
+echo "$(cat /sys/block/vda/dev) wbps=$(either 200000 max)" >"$G/backup.service/io.max"
 sh -c "echo \$\$ >$G/backup.service/cgroup.procs
   exec dd if=/dev/zero of=/fast/ledger.log bs=1M count=1 oflag=direct,append conv=notrunc"
 recorded

@@ -7,7 +7,9 @@ import mmap, os, signal
 heap = mmap.mmap(-1, 1500 << 20, flags=mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 def start_export():
-    if os.fork() == 0:
+    if os.environ["FIXED"]:
+        os.posix_spawn("/busybox/true", ["true"], {})
+    elif os.fork() == 0:
         os._exit(0)
 def answer(path):
     if os.path.exists("export"):

@@ -5,7 +5,7 @@ redis
 pinger 9
 record_for 5
 sleep 1
-ip link set lo down
+[ -n "$FIXED" ] || ip link set lo down
 sleep 1
 ip link set lo up
 recorded

@@ -11,7 +11,7 @@ def guard_arena():
     libc.prctl(15, b"guard")
     while not os.path.exists("guard"):
         time.sleep(0.1)
-    until = time.monotonic() + 2
+    until = time.monotonic() + (0 if os.environ["FIXED"] else 2)
     while time.monotonic() < until:
         for protection in mmap.PROT_READ, mmap.PROT_READ | mmap.PROT_WRITE:
             libc.mprotect(start, ctypes.c_size_t(len(arena)), protection)

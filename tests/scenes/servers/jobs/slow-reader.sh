@@ -15,7 +15,7 @@ connection = socket.socket()
 connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
 connection.connect(("127.0.0.1", 8090))
 connection.send(b"GET /archive HTTP/1.0\r\n\r\n")
-for _ in range(8):
+for _ in range(0 if os.environ["FIXED"] else 8):
     connection.recv(1 << 16)
     time.sleep(0.25)
 while connection.recv(1 << 20):

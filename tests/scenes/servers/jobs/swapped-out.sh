@@ -18,6 +18,7 @@ def answer(path):
 PY
 # The first pass starts the writing, and the second frees what has been written.
 for _ in 1 2; do
+  [ -n "$FIXED" ] && break
   echo 40M >"$G/prices.service/memory.reclaim"
   sleep 5
 done

@@ -14,10 +14,10 @@ start redis-cli -r -1 -i 0.02 eval 'for i = 1, 20000 do end' 0 >/dev/null
 customer 90
 record_for 5
 sleep 1
-echo '2000 200000' >"$G/sessions.service/cpu.max"
-fsfreeze -f /fast
+either '2000 200000' max >"$G/sessions.service/cpu.max"
+[ -n "$FIXED" ] || fsfreeze -f /fast
 sleep 2.5
-fsfreeze -u /fast
+[ -n "$FIXED" ] || fsfreeze -u /fast
 cat "$G/sessions.service/cpu.stat"
 echo max >"$G/sessions.service/cpu.max"
 recorded
