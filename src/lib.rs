@@ -24,6 +24,8 @@
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "program")]
+mod explaining;
+#[cfg(feature = "program")]
 #[doc(hidden)]
 pub mod export;
 #[cfg(feature = "program")]

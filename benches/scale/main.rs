@@ -237,6 +237,9 @@ fn main() {
     if is_wanted("stacks") {
         stacks::measure(&folder);
     }
+    if (is_wanted("stacks") || is_wanted("flames")) && folder.join("stacks.data").exists() {
+        stacks::flames(&folder);
+    }
     if is_wanted("tracks") {
         tracks::measure(&folder);
     }

@@ -51,7 +51,7 @@ fn record(folder: &Path, name: &str, seconds: f64) {
     let script = format!(
         "chmod 777 . && cc -O1 -g -fno-omit-frame-pointer -pthread busy.c -o busy &&
         if [ $(id -u) = 0 ]; then as_user='setpriv --reuid 65534 --regid 65534 --clear-groups'; fi &&
-        $as_user perf record -q -N -g -e cpu-clock -c 30000 --switch-events --sample-cpu -o recorded ./busy {seconds} &&
+        $as_user perf record -q -N -g --user-callchains -e cpu-clock:u -c 30000 --switch-events --sample-cpu -o recorded ./busy {seconds} &&
         perf --buildid-dir $0/symbols buildid-cache -a busy && mv recorded $0/{name}"
     );
     let mut command = Command::new("sh");
@@ -84,13 +84,14 @@ pub fn measure(folder: &Path) {
         compare("--by function", name, [&by_function, &report], rounds);
     }
     compare("--format folded", "stacks.data", [&folded, &["sh", "-c", &pipe]], 1);
-    in_memory(&folder.join("stacks.data"), Path::new(&symbols));
 }
 
-fn in_memory(path: &Path, symbols: &Path) {
+/// Needs the recording that [`measure`] makes.
+pub fn flames(folder: &Path) {
+    let path = &folder.join("stacks.data");
     let trace = Trace::open(path).unwrap();
     let monitor = Monitor::default();
-    let symbolizer = Symbolizer::new(SymbolSources { folders: vec![symbols.into()], ..Default::default() }, path);
+    let symbolizer = Symbolizer::new(SymbolSources { folders: vec![folder.join("symbols")], ..Default::default() }, path);
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let code = naming::named(
         &naming::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),

@@ -16,6 +16,7 @@ use super::args::{DocumentFormat, ExplainArgs, PathArgs};
 use super::code;
 use super::progress::with_progress;
 use super::session::{self, InputTrace, UsageError, print_message, trace_error};
+use crate::explaining;
 use crate::report::findings;
 use crate::report::findings::markdown::{self, ViewerCommand};
 use crate::report::rows::{FindingRow, StepRow};
@@ -113,7 +114,7 @@ pub fn explain_loaded(
     let question = build_question(args, input, loaded, at)?;
     let unknown_total = 0;
     monitor.begin("explaining", unknown_total);
-    let mut explanation = with_progress(monitor, || diagnosis::explain(loaded, &question));
+    let mut explanation = with_progress(monitor, || explaining::explain(trace, loaded, &question));
     if let Some(top) = args.top {
         explanation.findings.truncate(top);
     }

@@ -84,6 +84,13 @@ impl InputTrace {
         Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
     }
 
+    /// Like [`Self::load`], for an answer that needs only stacks. The timeline has no threads.
+    pub fn without_timeline(trace: Trace) -> Result<InputTrace> {
+        let timeline = runlane_model::load::problems_only(&trace)?;
+        print_notes_and_problems(&trace, timeline.problems.list());
+        Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
+    }
+
     /// Reads the activity and the stacks, and returns them with the timeline. Every frame is symbolized, because the
     /// diagnosis goes by function names.
     pub fn load_all(&self, symbolizer: &Symbolizer) -> Result<LoadedTrace<'_>> {

@@ -13,6 +13,7 @@ use anyhow::{Result, bail};
 use runlane_analysis::code::{
     Code, Depth, Flame, ProfileQuery, Weighed, Weighing, Who, by_function, by_module, by_path,
 };
+use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Span, Tid};
 use runlane_trace::stacks::Stacks;
@@ -36,11 +37,9 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
         bail!(UsageError("pprof is binary; add `> profile.pb.gz`".to_owned()));
     }
     let symbolizer = code::symbolizer(&args.symbols.sources(), &args.trace)?;
-    let input = InputTrace::open(&args.trace)?;
+    let (input, unnamed) = load(args, &symbolizer)?;
     let who = chosen_threads(args, &input)?;
     let span = if args.range.is_given() { input.event_range(&args.range)? } else { Span::ALL };
-    let unnamed = code::read_stacks(&input, &symbolizer)?
-        .unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
     // JSON and CSV stacks keep the scheduler's frames, since a script that reads them can drop those itself.
     let keeps_scheduler_frames =
         args.by == StackGrouping::Stack && matches!(args.format, StacksFormat::Json | StacksFormat::Csv);
@@ -59,6 +58,24 @@ pub fn run(args: &StacksArgs, out: &mut dyn Write) -> Result<()> {
     let profile = code.ranked(sums, query.depth);
     print_caveats(&input, &code, &query, &profile);
     write_profile(args, &input, &code, &query, &profile, out)
+}
+
+/// Reads the stacks, and the timeline unless the answer is a sum over all CPU samples. That needs no thread's states,
+/// and building them would take a third of the time.
+fn load(args: &StacksArgs, symbolizer: &Symbolizer) -> Result<(InputTrace, Code)> {
+    let trace = session::open(&args.trace)?;
+    let is_of_everything = args.tid.is_none() && args.filter.is_none() && !args.range.is_given();
+    let shows_only_sums = args.by != StackGrouping::Stack || args.format == StacksFormat::Folded;
+    let may_be_of_cpu = args.of.is_none_or(|of| Weighing::from(of) == Weighing::Cpu);
+    let has_samples = trace.content.has_indexed_cpu_samples() && trace.cut().is_none();
+    let input = if is_of_everything && shows_only_sums && may_be_of_cpu && has_samples {
+        InputTrace::without_timeline(trace)?
+    } else {
+        InputTrace::load(trace)?
+    };
+    let code = code::read_stacks(&input, symbolizer)?;
+    let code = code.unwrap_or_else(|| Code::new(&input.timeline, Stacks::default()));
+    Ok((input, code))
 }
 
 /// The table format that `format` corresponds to, if any.

@@ -32,6 +32,9 @@ pub struct UnnamedModule {
 
 /// The modules that lack symbols in `stacks`, heaviest first. Each stack comes with its weight.
 pub fn unnamed(code: &Code, stacks: impl Iterator<Item = (StackId, u64)>) -> Vec<UnnamedModule> {
+    if code.names.lacks.is_empty() {
+        return Vec::new();
+    }
     let table = &code.stacks.table;
     let mut weights: FxHashMap<ModuleId, u64> = FxHashMap::default();
     let mut modules_in_stack: Vec<ModuleId> = Vec::new();

@@ -128,7 +128,7 @@ fn split_delays(timeline: &Timeline, thread: ThreadIndex, span: Span) -> Vec<Del
 }
 
 /// Visits a thread's whole intervals of `kind` that overlap `span` and last at least `min_nanos`. `visit` returns the
-/// minimum for the rest of the search, or `None` to stop. Ready intervals count only if they are settled.
+/// minimum for the intervals after the one that it got, or `None` to stop. Ready intervals count only if they are settled.
 pub fn for_each_long(
     timeline: &Timeline,
     thread: ThreadIndex,
@@ -138,10 +138,10 @@ pub fn for_each_long(
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
     let split = split_delays(timeline, thread, span);
+    // These come out of time order, so the minimum that `visit` returns for them does not hold for the rest.
     for &delay in &split {
-        if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos {
-            let Some(next) = visit(delay) else { return };
-            min_nanos = next;
+        if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos && visit(delay).is_none() {
+            return;
         }
     }
     timeline.history(thread).for_each_long(kind, span, min_nanos, |interval| {
@@ -188,12 +188,17 @@ pub fn heaviest(
             if best.len() > search.count {
                 best.pop();
             }
+            let mut min_for_later = min_nanos;
             if best.len() == search.count
-                && let Some(&(Reverse(lightest), ..)) = best.peek()
+                && let Some(&(Reverse(lightest), its_start, _)) = best.peek()
             {
                 min_nanos = lightest.max(1);
+                // Of equal delays the earliest wins, so from here on this thread needs a longer one. That spares
+                // reading all of a periodic load, whose delays are equal.
+                let loses_ties = delay.interval.span.from >= its_start;
+                min_for_later = if loses_ties { lightest.saturating_add(1) } else { min_nanos };
             }
-            if monitor.is_stopped() { None } else { Some(min_nanos) }
+            if monitor.is_stopped() { None } else { Some(min_for_later) }
         });
     }
     let look_up = |(_, from, thread): (_, Time, ThreadIndex)| {

@@ -3,9 +3,11 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::mpsc;
 
 use object::{Object, ObjectSymbol};
 use runlane_trace::base::monitor::Monitor;
+use runlane_trace::base::workers;
 use runlane_trace::stacks::{Frame, Kallsyms, Module, Symbol, Symbols};
 
 use super::files::{self, read_text};
@@ -15,6 +17,7 @@ use super::{MissingSymbols, Symbolizer, dwarf};
 /// The running kernel is recognised by finding the build id in its notes. An id shorter than this is not tried, since
 /// it could occur there by chance.
 const MIN_BUILD_ID_BYTES: usize = 8;
+const RUNNING_KALLSYMS: &str = "/proc/kallsyms";
 
 /// A kallsyms that matches the recorded kernel.
 pub struct KernelSymbols {
@@ -24,9 +27,8 @@ pub struct KernelSymbols {
 }
 
 impl KernelSymbols {
-    /// Parses `text`, which was read from `path`, and lines it up with the recorded `kernel`. Fails for another build.
-    fn fitted(text: &str, path: &Path, kernel: &Module) -> Result<KernelSymbols, MissingSymbols> {
-        let list = Kallsyms::parse(text);
+    /// Lines `list`, which was read from `path`, up with the recorded `kernel`. Fails for another build.
+    fn fitted(list: Kallsyms, path: &Path, kernel: &Module) -> Result<KernelSymbols, MissingSymbols> {
         if list.is_empty() {
             return Err(MissingSymbols::unreadable(
                 path,
@@ -72,7 +74,7 @@ impl Symbolizer {
         if let Some(path) = &self.sources.kallsyms {
             // The user chose this file, so it may be /proc/kallsyms, which has no size, or a pipe.
             let file = File::open(path).map_err(|error| MissingSymbols::unreadable(path, error))?;
-            return KernelSymbols::fitted(&files::text_of(file, path)?, path, kernel);
+            return KernelSymbols::fitted(Kallsyms::parse(&files::text_of(file, path)?), path, kernel);
         }
         let filed = self
             .paths_by_build_id(kernel, &kernel.build_id, &["kallsyms"])
@@ -80,14 +82,29 @@ impl Symbolizer {
             .filter(|path| path.ends_with("kallsyms"));
         let in_folders =
             self.sources.folders.iter().flat_map(|folder| files::copies_under(folder, "/proc/kallsyms"));
-        let open = |path: &Path| KernelSymbols::fitted(&read_text(path)?, path, kernel);
+        let open = |path: &Path| KernelSymbols::fitted(Kallsyms::parse(&read_text(path)?), path, kernel);
         let reason = match files::first_that_opens(filed.chain(in_folders).collect(), open) {
             Ok((symbols, _)) => return Ok(symbols),
             Err(reason) => reason,
         };
-        match running_kernels_symbols(kernel) {
-            Some(outcome) => outcome.map_err(|later_reason| reason.max(later_reason)),
-            None => Err(reason),
+        if !is_running(kernel) {
+            return Err(reason);
+        }
+        let read_ahead = self.kallsyms_ahead.lock().take().and_then(|coming| coming.recv().ok());
+        read_ahead
+            .unwrap_or_else(read_running_kallsyms)
+            .and_then(|list| KernelSymbols::fitted(list, Path::new(RUNNING_KALLSYMS), kernel))
+            .map_err(|later_reason| reason.max(later_reason))
+    }
+
+    /// Starts reading this machine's kallsyms on another thread, if those are the recorded kernel's. The kernel takes
+    /// tens of milliseconds to print them, which is as long as a small trace takes to read.
+    pub(super) fn read_kallsyms_ahead(&self, kernel: &Module) {
+        let mut coming = self.kallsyms_ahead.lock();
+        if coming.is_none() && self.sources.kallsyms.is_none() && is_running(kernel) {
+            let (sender, receiver) = mpsc::channel();
+            *coming = Some(receiver);
+            workers::detach(move || _ = sender.send(read_running_kallsyms()));
         }
     }
 
@@ -112,15 +129,16 @@ impl Symbolizer {
     }
 }
 
-/// This machine's kallsyms, if it runs the very same build of the kernel.
-fn running_kernels_symbols(kernel: &Module) -> Option<Result<KernelSymbols, MissingSymbols>> {
-    if kernel.build_id.len() < MIN_BUILD_ID_BYTES || kernel.anchor.is_none() {
-        return None;
-    }
-    let notes = std::fs::read("/sys/kernel/notes").ok()?;
-    // The notes hold the running kernel's build id, so a different build returns here.
-    memchr::memmem::find(&notes, &kernel.build_id)?;
-    let path = Path::new("/proc/kallsyms");
-    let text = files::text_of(File::open(path).ok()?, path);
-    Some(text.and_then(|text| KernelSymbols::fitted(&text, path, kernel)))
+/// Whether this machine runs the very same build of the kernel.
+fn is_running(kernel: &Module) -> bool {
+    let holds_its_id = |notes: Vec<u8>| memchr::memmem::find(&notes, &kernel.build_id).is_some();
+    kernel.build_id.len() >= MIN_BUILD_ID_BYTES
+        && kernel.anchor.is_some()
+        && std::fs::read("/sys/kernel/notes").is_ok_and(holds_its_id)
+}
+
+fn read_running_kallsyms() -> Result<Kallsyms, MissingSymbols> {
+    let path = Path::new(RUNNING_KALLSYMS);
+    let file = File::open(path).map_err(|_| MissingSymbols::NotFound)?;
+    Ok(Kallsyms::parse(&files::text_of(file, path)?))
 }

@@ -5,11 +5,13 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::mpsc::Receiver;
 
+use parking_lot::Mutex;
 use runlane_trace::base::contained::contained;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::parallel;
-use runlane_trace::stacks::{Frame, FrameId, Module, ModuleId, ModuleKind, StackTable, Symbols};
+use runlane_trace::stacks::{Frame, FrameId, Kallsyms, Module, ModuleId, ModuleKind, StackTable, Symbols};
 use tempfile::TempDir;
 
 use super::files::FileFacts;
@@ -30,6 +32,8 @@ pub struct Symbolizer {
     archives: Vec<PathBuf>,
     /// The folder that each of `archives` was unpacked into, on first need.
     unpacked: OnceLock<Vec<Result<TempDir, MissingSymbols>>>,
+    /// The running kernel's symbols, once another thread has begun to read them.
+    pub(super) kallsyms_ahead: Mutex<Option<Receiver<Result<Kallsyms, MissingSymbols>>>>,
 }
 
 /// The symbols of each wanted frame of one module, and why they are missing or incomplete, if they are.
@@ -51,7 +55,7 @@ impl Symbolizer {
         sources.stores.push(beside(".NGENPDB"));
         sources.stores.retain(|store| store.is_dir());
         let trace_owner = trace.metadata().ok().as_ref().and_then(FileFacts::of).map(|file| file.owner);
-        Symbolizer { sources, trace_owner, remembered: None, archives, unpacked: OnceLock::new() }
+        Symbolizer { sources, trace_owner, archives, ..Symbolizer::default() }
     }
 
     /// A symbolizer for programs that are running now. It keeps the binaries that it finds open, until

@@ -211,6 +211,10 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
 }
 
 impl Unwind for Unwinder<'_> {
+    fn expect_kernel(&mut self, kernel: &Module) {
+        self.symbolizer.read_kallsyms_ahead(kernel);
+    }
+
     fn unwind(
         &mut self,
         table: &StackTable,

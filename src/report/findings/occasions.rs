@@ -62,8 +62,8 @@ pub fn headline(loaded: &LoadedTrace, occasion: &Occasion, thread: ThreadIndex) 
                 duration(deadline)
             )
         }
-        Occasion::Start { warmth, count: starts, longest, .. } => {
-            let kind = warmth.map_or("start".to_owned(), |warmth| format!("{warmth} start"));
+        Occasion::Start { ref warmth, count: starts, longest, .. } => {
+            let kind = warmth.as_ref().map_or("start".to_owned(), |warmth| format!("{warmth} start"));
             let which = if starts == 1 { format!("The {kind}") } else { counted(starts, &kind) };
             format!("{which} of {name} took {}", up_to(starts, longest))
         }

@@ -15,6 +15,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, Time};
 use rustc_hash::FxHashMap;
 
+use crate::explaining;
 use crate::ui::document::{Document, LoadedStacks};
 use crate::ui::jobs::BackgroundQuery;
 
@@ -84,6 +85,7 @@ impl FindingsState {
     /// Starts or collects the work. Call this for each frame. It waits for the activity, and for local symbols.
     pub fn follow(&mut self, filter: Filter, document: &Document) {
         let Some((activity, stacks)) = document.activity_and_stacks() else { return };
+        let Some(trace) = document.trace.clone() else { return };
         let whole_filter = ExplainRequest::About(Question::new(Topic::Matching(filter), None));
         let (query, request) = match self.request.clone() {
             Some(request) => (&mut self.requested, request),
@@ -102,7 +104,7 @@ impl FindingsState {
                     }
                     ExplainRequest::At(thread, time) => Question::about_the_work_at(&loaded, thread, time),
                 };
-                let explanation = diagnosis::explain(&loaded, &question);
+                let explanation = explaining::explain(&trace, &loaded, &question);
                 FindingsAnswer { explanation, activity: activity.clone(), stacks: stacks.clone() }
             },
         );

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use runlane_symbols::Names;
 use runlane_trace::stacks::{FrameId, Language, SourceOrigin, StackTable};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::mechanisms::KernelRole;
 use super::runtimes::{Meaning, is_go_library};
 use super::vocabulary::{Layer, WaitKind, is_library_source};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FunctionId(pub u32);
 
 impl FunctionId {

@@ -5,12 +5,13 @@
 
 use runlane_trace::event::TcpTrouble;
 use runlane_trace::stacks::StackId;
+use serde::{Deserialize, Serialize};
 
 use super::Code;
 use super::vocabulary::matches_any;
 
 /// The way in which the kernel took or withheld a thread's time. It refines a cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Mechanism {
     /// Reclaim, or a sleep as a penalty, for passing a cgroup's `memory.high`.
     MemoryHigh,

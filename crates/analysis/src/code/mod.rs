@@ -21,6 +21,7 @@ mod stops;
 mod tallies;
 mod vocabulary;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 pub use flame::{Flame, FlameNode};
@@ -37,7 +38,7 @@ pub use vocabulary::{Layer, WaitKind, system_call_of, without_copy_suffix};
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Names;
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
-use runlane_trace::stacks::{Occurrence, StackId, StackRole, Stacks};
+use runlane_trace::stacks::{FrameId, Occurrence, StackId, StackRole, Stacks};
 
 /// A trace's stacks with the names that have been found so far.
 ///
@@ -71,6 +72,19 @@ impl Code {
     pub fn with_names(&self, names: Names) -> Code {
         let functions = Functions::new(&self.stacks.table, &names);
         Code { stacks: Arc::clone(&self.stacks), names, functions, holders: Arc::clone(&self.holders) }
+    }
+
+    /// A hash of the stacks and their names, which tells whether an answer that was worked out earlier still holds.
+    pub fn fingerprint(&self) -> u64 {
+        let table = &self.stacks.table;
+        let mut hasher = DefaultHasher::new();
+        for (id, frame) in (0..).map(FrameId).zip(table.frames()) {
+            (frame, self.names.of(id)).hash(&mut hasher);
+        }
+        for stack in (0..table.stack_count() as u32).map(StackId) {
+            table.split(stack).hash(&mut hasher);
+        }
+        hasher.finish()
     }
 
     /// A thread's occurrences of stacks in `role` within `span`, in time order.

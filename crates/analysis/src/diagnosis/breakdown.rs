@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::stacks::StackId;
+use serde::{Deserialize, Serialize};
 
 use super::groups::{Group, GroupKey, heaviest};
 use super::hot_code::telling_function;
@@ -13,7 +14,7 @@ use crate::LoadedTrace;
 use crate::code::FunctionId;
 use crate::labels::{Cause, Object, ObjectKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BreakdownRow {
     pub cause: Cause,
     /// If the row sums over a pool of holders, this has the one that had most.
@@ -23,7 +24,7 @@ pub struct BreakdownRow {
 }
 
 /// The time of each cause.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ByCause(BTreeMap<Cause, u64>);
 
 impl ByCause {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use runlane_trace::event::{Span, ThreadIndex, Time};
+use serde::{Deserialize, Serialize};
 
 use super::account::{Account, scaled};
 use super::subjects::Subject;
@@ -13,7 +14,7 @@ use crate::policy::POLICY;
 const PARALLELISM_COLUMNS: u64 = 48;
 
 /// One process on a build's critical path.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Command {
     /// The first of its threads on the path.
     pub thread: ThreadIndex,
@@ -23,7 +24,7 @@ pub struct Command {
     pub is_inferred: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     pub root: ThreadIndex,
     pub span: Span,

@@ -6,6 +6,7 @@ use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::base::{parallel, workers};
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
+use serde::{Deserialize, Serialize};
 
 use super::account::{Account, scaled};
 use super::baselines::Accounted;
@@ -36,7 +37,7 @@ const MIN_STEPS: usize = 256;
 const MAX_DRAWN_STEPS: usize = 4000;
 
 /// A subject and where its time went.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AccountedSubject {
     pub kind: SubjectKind,
     /// The thread of its longest member.
@@ -66,7 +67,7 @@ impl AccountedSubject {
 }
 
 /// Something that the answer does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
     /// Only a sample of some subject was walked, so its figures are estimates.
     Sampled,
@@ -82,7 +83,7 @@ pub enum Limit {
     Stolen { nanos: u64, of_all: u64 },
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Explanation {
     /// The chief subject first: what the user named or recorded, or else that of the first finding.
     pub subjects: Vec<AccountedSubject>,

@@ -3,6 +3,7 @@
 use runlane_model::activity::{CallId, NameId};
 use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
+use serde::{Deserialize, Serialize};
 
 use super::{FindingStack, InnerSlice, KernelCounts, Occasion, Route, Step, SubjectKind};
 use crate::LoadedTrace;
@@ -12,7 +13,7 @@ use crate::labels::{Cause, Object, ObjectKind, SmallCore};
 use crate::policy::POLICY;
 
 /// How a finding's occurrences compare with the other members of their family.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outliers {
     /// The number of all the members.
     pub family_count: u64,
@@ -21,7 +22,7 @@ pub struct Outliers {
     pub longest: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub cause: Cause,
     /// The victim: the subject's thread that lost most.

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use runlane_trace::stacks::StackId;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::groups::heaviest;
 use super::running::total;
@@ -17,7 +18,7 @@ const MIN_MODULE_PERCENT: u64 = 10;
 const MAX_HOT_SPOTS: usize = 3;
 
 /// The code that some time went to.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HotSpot {
     /// The heaviest of its stacks.
     pub stack: StackId,

@@ -6,6 +6,7 @@ use runlane_model::activity::{NameId, StoredSlice};
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{Span, ThreadIndex};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::account::{Share, scaled};
 use crate::LoadedTrace;
@@ -16,7 +17,7 @@ use crate::pools::without_numbers;
 const MAX_PARTS: usize = 64;
 
 /// The slice that a finding's time went in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InnerSlice {
     /// The innermost slice that has half of the time, or else the slice that has most.
     pub name: NameId,

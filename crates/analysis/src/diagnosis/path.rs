@@ -3,6 +3,7 @@
 use runlane_model::activity::CallId;
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitReason, WaitTarget};
 use runlane_trace::stacks::{StackId, StackRole, Unit};
+use serde::{Deserialize, Serialize};
 
 use super::goroutines::Holdup;
 use super::hot_code::telling_function;
@@ -13,7 +14,7 @@ use crate::graph::{Expiry, Idleness, Link, Proof, Wait};
 use crate::labels::{self, Cause, Label, Object, ObjectKind, Queueing};
 
 /// One span of a path, in which one thread was in one state for one cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub thread: ThreadIndex,
     pub span: Span,
@@ -29,7 +30,7 @@ pub struct Step {
     pub stuck_send: Option<CallId>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LabelledWait {
     pub thread: ThreadIndex,
     pub span: Span,

@@ -31,6 +31,12 @@ impl Question {
         Question { topic, span, at: None }
     }
 
+    /// Whether nothing narrows the question: no thread, filter, slice, range or instant.
+    pub fn is_about_everything(&self) -> bool {
+        let has_all_threads = matches!(&self.topic, Topic::Matching(filter) if filter.is_empty());
+        has_all_threads && self.span.is_none() && self.at.is_none()
+    }
+
     /// The question for a mark or a selection: the slice that has just that span, or else the thread in that span, or
     /// else all the threads that match `filter`.
     pub fn about_span(

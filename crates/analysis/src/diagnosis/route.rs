@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use runlane_trace::event::{Span, ThreadIndex};
+use serde::{Deserialize, Serialize};
 
 use super::account::Share;
 use super::{ByCause, Cause, Step};
@@ -12,7 +13,7 @@ use super::{ByCause, Cause, Step};
 const MAX_KEPT_STEPS: usize = 200_000;
 
 /// All of a path's steps on one thread for one cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leg {
     pub thread: ThreadIndex,
     pub cause: Cause,
@@ -21,7 +22,7 @@ pub struct Leg {
     pub is_inferred: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Route {
     pub by_cause: ByCause,
     /// The first steps, to be drawn.

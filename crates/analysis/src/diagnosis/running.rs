@@ -10,6 +10,7 @@ use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{InterruptKind, Span, State, ThreadIndex, Time, UsageCounts};
 use runlane_trace::stacks::{StackId, StackRole, Unit};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::account::{Share, scaled};
 use super::groups::{Group, heaviest};
@@ -31,7 +32,7 @@ type StackTest = fn(&Code, StackId) -> bool;
 type WeighedStacks = Vec<(StackId, u64)>;
 
 /// What a finding says of some time in the kernel.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct KernelCounts {
     /// The kernel's counts for that running, if they were recorded.
     pub usage: Option<UsageCounts>,

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use runlane_trace::event::{Span, State, ThreadIndex};
 use runlane_trace::stacks::{StackId, StackRole};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::account::Share;
 use super::candidate::Candidate;
@@ -28,7 +29,7 @@ const DISPATCHERS: [&str; 5] = [
 const EXAMINED_STEPS: usize = 64;
 
 /// The part that a thread has in a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// The subject's thread, waiting for the one in which the time went.
     Victim,
@@ -41,7 +42,7 @@ pub enum Role {
     Interrupt,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FindingStack {
     pub role: Role,
     pub thread: ThreadIndex,

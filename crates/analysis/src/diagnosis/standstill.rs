@@ -1,6 +1,7 @@
 //! What every thread of a stuck program is waiting in, as a debugger would list it.
 
 use runlane_trace::event::{RecordedSwitches, Span, ThreadIndex, Time};
+use serde::{Deserialize, Serialize};
 
 use super::Finding;
 use super::subjects::is_our_recorder;
@@ -8,7 +9,7 @@ use crate::LoadedTrace;
 use crate::graph::ThreadWait;
 use crate::policy::POLICY;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Standstill {
     pub time: Time,
     pub waits: Vec<ThreadWait>,

@@ -6,6 +6,7 @@ use runlane_model::activity::{Call, CallId, CallSighting};
 use runlane_trace::event::{RecordedSwitches, Span, ThreadIndex, Tid, Time, Timeout, WaitReason, WaitTarget};
 use runlane_trace::format::linux::CallShape;
 use runlane_trace::stacks::StackId;
+use serde::{Deserialize, Serialize};
 
 use super::{Link, Proof};
 use crate::LoadedTrace;
@@ -17,7 +18,7 @@ const MAX_EARLY_NANOS: u64 = 100_000;
 pub const SAMPLED_ERROR_NANOS: u64 = 12_000_000;
 
 /// Whether a wait was ended by its own timeout.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Expiry {
     /// The call has no timeout.
     Never,
@@ -27,7 +28,7 @@ pub enum Expiry {
 }
 
 /// The call of one wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WaitCall {
     pub id: CallId,
     pub target: WaitTarget,

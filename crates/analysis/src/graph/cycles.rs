@@ -4,6 +4,7 @@
 
 use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, WaitTarget};
 use runlane_trace::stacks::StackId;
+use serde::{Deserialize, Serialize};
 
 use super::{Expiry, WaitCall};
 use crate::LoadedTrace;
@@ -19,7 +20,7 @@ const MAX_RECHECK_NANOS: u64 = 200_000;
 const MAX_RECHECK_INTERVALS: usize = 1000;
 
 /// The wait that a thread is in at some time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadWait {
     pub thread: ThreadIndex,
     pub span: Span,

@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use runlane_trace::event::{Span, State, ThreadIndex, WaitReason, WaitTarget, Waker};
 use runlane_trace::format::linux::CallShape;
 use runlane_trace::stacks::StackId;
+use serde::{Deserialize, Serialize};
 
 use super::sites::Site;
 use super::{Expiry, WaitCall};
@@ -23,7 +24,7 @@ const EXAMINED_WAITS: u64 = 32;
 /// A thread with few waits borrows the loop of a peer. This many peers are tried.
 const MAX_PEERS_TRIED: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Idleness {
     Idle,
     Blocked,

@@ -27,6 +27,7 @@ use std::sync::OnceLock;
 use runlane_model::activity::{CallId, NameId};
 use runlane_trace::event::{Span, ThreadIndex};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 pub use cause::Cause;
 pub(crate) use memory::of_run as work_on_memory;
@@ -81,7 +82,7 @@ pub(crate) struct LabelMemo {
     write_samples: OnceLock<devices::WriteSamples>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ObjectKind {
     Lock,
     Cpu,
@@ -138,7 +139,7 @@ impl ObjectKind {
 }
 
 /// What some time was spent on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Object {
     pub kind: ObjectKind,
     pub name: Option<NameId>,
@@ -176,7 +177,7 @@ impl Object {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Label {
     pub cause: Cause,
     pub object: Option<Object>,

@@ -1,6 +1,7 @@
 //! Splits a run into the thread's own running, running on a slow CPU, and the time that interrupts took.
 
 use runlane_trace::event::{CounterValue, Span, Time};
+use serde::{Deserialize, Serialize};
 
 use super::{Cause, Label, Object, ObjectKind};
 use crate::LoadedTrace;
@@ -11,7 +12,7 @@ const SLOW_SHARE: f64 = 0.5;
 const SMALL_CORE_SHARE: f64 = 0.75;
 
 /// The highest frequencies of a CPU that is likely a small core, and of any CPU, in kHz.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SmallCore {
     pub own_top: u64,
     pub top: u64,

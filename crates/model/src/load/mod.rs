@@ -318,6 +318,15 @@ pub fn load(trace: &Trace, monitor: &Monitor) -> Result<Timeline, Error> {
     Ok(shared.into_inner())
 }
 
+/// A timeline with no threads. It has the problems that are known without decoding the scheduler's events, such as
+/// lost events.
+pub fn problems_only(trace: &Trace) -> Result<Timeline, Error> {
+    let problems = run_pass(trace, Kinds::NONE, &Monitor::default(), &mut |_| ControlFlow::Continue(()));
+    let mut timeline = Timeline::default();
+    timeline.problems = problems.map_err(|kind| kind.at(trace.path()))?;
+    Ok(timeline)
+}
+
 /// Opens a file, or standard input for `-`.
 pub fn open(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
     if path == Path::new("-") {

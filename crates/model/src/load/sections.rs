@@ -52,6 +52,11 @@ fn entry_with_timeline(trace: &Trace) -> Option<CacheEntry> {
     if trace.is_cached.load(Ordering::Relaxed) { trace.cache_entry() } else { None }
 }
 
+/// Whether the trace is large enough, and cached far enough, for sections to be stored and fetched.
+pub fn are_kept(trace: &Trace) -> bool {
+    entry_with_timeline(trace).is_some()
+}
+
 /// The value in a section, or `None` if the section is missing, damaged or stale.
 pub fn fetch<Value: DeserializeOwned>(trace: &Trace, section: &str, monitor: &Monitor) -> Option<Value> {
     let entry = entry_with_timeline(trace)?;

@@ -24,6 +24,10 @@ impl Payloads {
         Payload { start, end: self.bytes.len() as u32 }
     }
 
+    pub fn reserve(&mut self, count: usize) {
+        self.bytes.reserve(count);
+    }
+
     pub fn get(&self, payload: Payload) -> &[u8] {
         self.bytes.get(payload.start as usize..payload.end as usize).unwrap_or_default()
     }

@@ -337,6 +337,11 @@ pub trait Reader: Send + Sync {
         self.has_stacks()
     }
 
+    /// Whether the index alone shows that the trace has CPU samples, and all the events that it lost.
+    fn has_indexed_cpu_samples(&self) -> bool {
+        false
+    }
+
     /// Whether the trace's samples hold raw copies of their threads' stack memory.
     fn has_stack_copies(&self) -> bool {
         false

@@ -52,6 +52,9 @@ pub trait Unwind {
         memory: &[u8],
         callers: &mut Vec<u64>,
     ) -> Unwound;
+
+    /// The recorded kernel is known, so reading its symbols can begin beside the pass.
+    fn expect_kernel(&mut self, kernel: &Module);
 }
 
 /// The addresses that were unwound from each copy of a stack, by its sample's tid and time.
@@ -108,6 +111,7 @@ impl<'a> Collector<'a> {
 
     /// Sets the module that holds every kernel address that no other module holds.
     pub fn set_kernel(&mut self, kernel: Module) {
+        self.unwinder.expect_kernel(&kernel);
         let module = self.stacks.table.add_module(kernel);
         self.kernel.fall_back_on(Mapping::by_address(module));
     }

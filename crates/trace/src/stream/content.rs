@@ -229,6 +229,11 @@ impl TraceContent {
         self.reader().map_or(self.metadata.has_switch_stacks, Reader::has_switch_stacks)
     }
 
+    /// See [`Reader::has_indexed_cpu_samples`]. False for a trace from the cache, which has not been indexed.
+    pub fn has_indexed_cpu_samples(&self) -> bool {
+        self.reader().is_some_and(Reader::has_indexed_cpu_samples)
+    }
+
     /// Tells the reader that an earlier load found stacks.
     pub fn expect_stacks(&self) {
         if let Some(reader) = self.reader() {

@@ -21,6 +21,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
 use runlane_trace::stacks::base_name;
+use serde::{Deserialize, Serialize};
 
 pub use command::recorded_command;
 pub use named::{named_slices, named_threads};
@@ -48,7 +49,7 @@ pub const SOURCES: &[Source] = &[
     running::subjects,
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SubjectKind {
     /// The recorded command, or a build that did most of the running.
     Command,
@@ -73,7 +74,7 @@ pub enum SubjectKind {
 }
 
 /// What a program's user saw, for a subject that the platform itself marks out. Lengths are in nanoseconds.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Occasion {
     Frames {
         app: Option<String>,
@@ -88,7 +89,7 @@ pub enum Occasion {
     Start {
         package: String,
         /// `cold`, `warm` or `hot`.
-        warmth: Option<&'static str>,
+        warmth: Option<String>,
         count: u64,
         longest: u64,
     },

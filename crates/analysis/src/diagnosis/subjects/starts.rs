@@ -73,7 +73,7 @@ pub fn subjects(loaded: &LoadedTrace, threads: &[ThreadIndex], span: Span) -> Ve
         let members = Members::of(list);
         let occasion = Occasion::Start {
             package: package.to_owned(),
-            warmth,
+            warmth: warmth.map(str::to_owned),
             count: members.count,
             longest: members.longest_nanos(),
         };

@@ -79,6 +79,11 @@ impl Reader for PerfFile {
         self.has_stacks() && purpose::choose(self).purposes.iter().any(is_of_switches)
     }
 
+    fn has_indexed_cpu_samples(&self) -> bool {
+        let purposes = purpose::choose(self).purposes;
+        self.stacks.sampled_events.iter().any(|&event| purposes[event] == Purpose::Sample)
+    }
+
     fn has_stack_copies(&self) -> bool {
         self.header.attrs.list.iter().any(attr::Attr::copies_stacks)
     }

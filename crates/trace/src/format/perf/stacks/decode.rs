@@ -102,6 +102,8 @@ impl StackDecoder<'_> {
         out: &mut Decoded<StackRecord>,
     ) -> Fallible<()> {
         let bytes = chunk.read(&self.perf.records, &mut scratch.read, &mut out.problems)?;
+        // The chains are most of a chunk, so this spares growing the payloads step by step.
+        out.payloads.reserve(bytes.len());
         let mut rest = bytes;
         while let Some(raw) = RawRecord::parse(rest) {
             let is_too_short = match self.perf.header.attrs.stamp(&raw) {
@@ -228,13 +230,17 @@ impl StackDecoder<'_> {
         let context = if raw.misc & CPU_MODE_MASK == KERNEL_MODE { KERNEL_CONTEXT } else { USER_CONTEXT };
         // A chain of at most one word has no address, so the sampled instruction stands in for it. Unwinding a copy
         // of the stack gives a user instruction anyway.
-        let bytes = match code.instruction {
+        let lone_instruction;
+        let chain = match code.instruction {
             Some(instruction) if code.chain.len() <= 8 && (copy.is_none() || context == KERNEL_CONTEXT) => {
-                out.payloads.add([context, instruction].map(u64::to_le_bytes).as_flattened())
+                lone_instruction = [context, instruction].map(u64::to_le_bytes);
+                lone_instruction.as_flattened()
             }
-            _ => out.payloads.add(code.chain),
+            _ => code.chain,
         };
-        let hash = XxHash3_128::oneshot(out.payloads.get(bytes));
+        // Hashing the copy instead would wait for the stores that made it.
+        let hash = XxHash3_128::oneshot(chain);
+        let bytes = out.payloads.add(chain);
         let is_cut_short = copy.is_none() && is_at_limit(code.chain, stamp.attr.max_chain_length());
         let meaning = StackMeaning { role, tid, weight, is_cut_short };
         out.records.push(StackRecord {
