@@ -22,7 +22,9 @@ const MIN_STACKS: usize = 1_000_000;
 /// Eight threads call down through 16 levels, each time along one of 20,000 paths, and then nap. Some paths are far
 /// commoner than others, as in a real program.
 fn program() -> String {
-    let mut text = String::from("#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\ntypedef unsigned long U;\n");
+    let mut text = String::from(
+        "#include <pthread.h>\n#include <stdlib.h>\n#include <unistd.h>\ntypedef unsigned long U;\n",
+    );
     text +=
         "static volatile U sink;\ntypedef void F(U);\n#define OWN __attribute__((noinline, noipa)) static\n";
     text += "OWN void spin(U path) { for (int i = 0; i < 600; i++) sink += path; if (path % 61 == 0) usleep(1); }\n";
@@ -64,7 +66,8 @@ pub fn measure(folder: &Path) {
     let symbols = folder.join("symbols").to_string_lossy().into_owned();
     let by_function = [RUNLANE, "stacks", "--symbols", &symbols, "--by", "function"];
     let folded = [RUNLANE, "stacks", "--symbols", &symbols, "--format", "folded"];
-    let report = ["perf", "--buildid-dir", &symbols, "report", "--stdio", "--no-children", "-g", "none", "-f", "-i"];
+    let report =
+        ["perf", "--buildid-dir", &symbols, "report", "--stdio", "--no-children", "-g", "none", "-f", "-i"];
     let pipe = format!("perf --buildid-dir {symbols} script -f -i $0 | inferno-collapse-perf");
     println!("| `stacks` | Recording | runlane | The peer | Faster |\n|---|---|--:|--:|--:|");
     let compare = |title: &str, name: &str, words: [&[&str]; 2], rounds: usize| {
@@ -91,7 +94,8 @@ pub fn flames(folder: &Path) {
     let path = &folder.join("stacks.data");
     let trace = Trace::open(path).unwrap();
     let monitor = Monitor::default();
-    let symbolizer = Symbolizer::new(SymbolSources { folders: vec![folder.join("symbols")], ..Default::default() }, path);
+    let symbolizer =
+        Symbolizer::new(SymbolSources { folders: vec![folder.join("symbols")], ..Default::default() }, path);
     let timeline = runlane_model::load::load(&trace, &monitor).unwrap();
     let code = naming::named(
         &naming::load_code(&trace, &timeline, &symbolizer, &monitor).unwrap(),
@@ -109,15 +113,10 @@ pub fn flames(folder: &Path) {
         path.display()
     );
     let whole = timeline.span;
-    let flame = |step: u64| {
-        let span = Span::new(whole.from + whole.nanos() / 29 * (step / 6), whole.to);
-        let query = ProfileQuery {
-            of: Weighing::ALL[step as usize % 3],
-            who: Who::Matching(Filter::default()),
-            span,
-            depth: Depth::Folded,
-        };
-        milliseconds(|| Flame::new(&code, &code.weigh(&timeline, &query, &monitor), step % 6 >= 3))
+    let flame = |of: Weighing, step: u64, is_inverted: bool| {
+        let span = Span::new(whole.from + whole.nanos() / 29 * step, whole.to);
+        let query = ProfileQuery { of, who: Who::Matching(Filter::default()), span, depth: Depth::Folded };
+        milliseconds(|| Flame::new(&code, &code.weigh_range(&timeline, &query, &monitor), is_inverted))
     };
     let table = &code.stacks.table;
     let size = path.metadata().unwrap().len() as f64 / 1e6;
@@ -126,13 +125,14 @@ pub fn flames(folder: &Path) {
         table.frames().len(),
         table.stack_count()
     );
-    let slowest = |is_inverted: bool| {
-        percentile((0..18).filter(|step| (step % 6 >= 3) == is_inverted).map(flame).collect(), 100)
-    };
-    println!("An occurrence takes {:.1} B.", bytes as f64 / count as f64);
+    println!("An occurrence takes {:.1} B.\n", bytes as f64 / count as f64);
     println!(
-        "The slowest flame graph takes {:.0} ms, and inverted {:.0} ms.\n",
-        slowest(false),
-        slowest(true)
+        "| Flame graph | The first | The slowest of five later ranges | The same, inverted |\n|---|--:|--:|--:|"
     );
+    for of in [Weighing::Cpu, Weighing::OffCpu, Weighing::Wall] {
+        let first = flame(of, 0, false);
+        let [upright, inverted] = [false, true]
+            .map(|is_inverted| percentile((0..5).map(|step| flame(of, step, is_inverted)).collect(), 100));
+        println!("| {} | {first:.0} ms | {upright:.0} ms | {inverted:.0} ms |", of.name());
+    }
 }

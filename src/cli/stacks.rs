@@ -11,7 +11,7 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, bail};
 use runlane_analysis::code::{
-    Code, Depth, Flame, ProfileQuery, Weighed, Weighing, Who, by_function, by_module, by_path,
+    Code, Depth, Flame, ProfileQuery, StackWeight, Weighed, Weighing, Who, by_function, by_module, by_path,
 };
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
@@ -129,18 +129,19 @@ fn write_profile(
     profile: &[Weighed],
     out: &mut dyn Write,
 ) -> Result<()> {
-    let scale = Scale::new(code, profile, code.weighs_time(query.of));
+    let sums: Vec<StackWeight> = profile.iter().map(Weighed::sum).collect();
+    let scale = Scale::new(code, &sums, code.weighs_time(query.of));
     let top = args.top.unwrap_or(usize::MAX);
     let first_rows = |profile: &[Weighed]| profile[..top.min(profile.len())].to_vec();
     let format = table_format(args.format).unwrap_or_default();
     let span = query.span.clipped_to(input.timeline.reach);
     match (args.by, args.format) {
         (StackGrouping::Function, _) => {
-            Table::of(by_function(code, profile).iter().take(top).map(|&tally| TallyRow { scale, tally }))
+            Table::of(by_function(code, &sums).iter().take(top).map(|&tally| TallyRow { scale, tally }))
                 .write(format, out)?
         }
         (StackGrouping::Module, _) => {
-            Table::of(by_module(code, profile).iter().take(top).map(|&tally| TallyRow { scale, tally }))
+            Table::of(by_module(code, &sums).iter().take(top).map(|&tally| TallyRow { scale, tally }))
                 .write(format, out)?
         }
         (_, StacksFormat::Json | StacksFormat::Csv) => {
@@ -157,7 +158,7 @@ fn write_profile(
         }
         (_, StacksFormat::Folded) => text::write_folded(code, &first_rows(&by_path(code, profile)), out)?,
         (_, StacksFormat::Svg) => {
-            let shown = first_rows(&by_path(code, profile));
+            let shown: Vec<StackWeight> = by_path(code, profile).iter().take(top).map(Weighed::sum).collect();
             let name = input.trace.path().file_name().unwrap_or_default();
             let thread_label = match (args.tid, &args.filter) {
                 (Some(tid), _) => format!(" of thread {tid}"),

@@ -8,8 +8,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use object::{
-    Architecture, CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, ReadCache, ReadRef,
-    RelocationTarget, SectionKind, SymbolKind,
+    Architecture, CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable,
+    ReadCache, ReadRef, RelocationTarget, SectionKind, SymbolKind,
 };
 use runlane_trace::base::bytes::{text, u32_at};
 use runlane_trace::base::limits;

@@ -3,7 +3,7 @@
 //! A *profile* is a list of stacks with their weights. A `Code` is a trace's stacks with the function names found for
 //! them.
 
-use runlane_analysis::code::{Code, CodeWeight, FunctionId, Weighed};
+use runlane_analysis::code::{Code, CodeWeight, FunctionId, StackWeight, Weighed};
 use serde_json::Value;
 
 use crate::report::code::{frames_json, function_name, module_label};
@@ -22,7 +22,7 @@ pub struct Scale<'a> {
 }
 
 impl<'a> Scale<'a> {
-    pub fn new(code: &'a Code, profile: &[Weighed], is_time: bool) -> Scale<'a> {
+    pub fn new(code: &'a Code, profile: &[StackWeight], is_time: bool) -> Scale<'a> {
         Scale {
             code,
             whole: profile.iter().fold(0, |sum, weighed| sum.saturating_add(weighed.weight.total)),

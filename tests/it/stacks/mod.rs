@@ -6,6 +6,7 @@ mod reading;
 mod recorded;
 mod servers;
 mod symbols;
+mod twin;
 mod viewer;
 mod windows;
 

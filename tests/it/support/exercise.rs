@@ -146,12 +146,13 @@ pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code>
         let query =
             ProfileQuery { of, who: Who::Matching(Filter::default()), span: Span::ALL, depth: Depth::Folded };
         let profile = code.weigh(timeline, &query, &monitor);
-        let scale = Scale::new(&code, &profile, true);
+        let sums = code.weigh_by_blocks(timeline, &query, 5, &monitor);
+        let scale = Scale::new(&code, &sums, true);
         let out = &mut std::io::sink();
-        let flame = Flame::new(&code, &profile, of == Weighing::Wall);
+        let flame = Flame::new(&code, &sums, of == Weighing::Wall);
         assert_eq!(flame.nodes[0].weight.total, scale.whole);
         assert_eq!(
-            by_function(&code, &profile).iter().fold(0, |sum: u64, row| sum.saturating_add(row.own.total)),
+            by_function(&code, &sums).iter().fold(0, |sum: u64, row| sum.saturating_add(row.own.total)),
             scale.whole
         );
         svg::write(scale, &flame, "", out).and(text::write_blocks(scale, of, &profile, out)).unwrap();

@@ -8,8 +8,10 @@
 //! - `holders`: which thread a tid's stacks belong to.
 //! - `stops`: a thread's times off the CPU, each with its stack.
 //! - `profile`: weighs stacks by samples or by time. `tallies` sums the result, and `flame` makes a tree of it.
+//! - `blocks`: the same weights for a changing range, from sums that are kept.
 //! - `places`: finds when and where given code ran or waited.
 
+mod blocks;
 mod flame;
 mod functions;
 mod holders;
@@ -29,7 +31,7 @@ pub use functions::{Function, FunctionId, Functions};
 use holders::TidHolders;
 pub use mechanisms::Mechanism;
 pub use places::{CodeTarget, Places};
-pub use profile::{Depth, ProfileEntry, ProfileQuery, Weighed, Weighing, Weight, Who};
+pub use profile::{Depth, ProfileEntry, ProfileQuery, StackWeight, Weighed, Weighing, Weight, Who};
 pub use runtimes::Meaning;
 pub use stops::Stop;
 pub use tallies::{CodeWeight, by_function, by_module, by_path};
@@ -49,6 +51,7 @@ pub struct Code {
     pub names: Names,
     pub functions: Functions,
     holders: Arc<TidHolders>,
+    kept_blocks: blocks::KeptBlocks,
 }
 
 impl Code {
@@ -65,13 +68,19 @@ impl Code {
     fn of(holders: Arc<TidHolders>, stacks: Stacks) -> Code {
         let names = Names::given(&stacks.table);
         let functions = Functions::new(&stacks.table, &names);
-        Code { stacks: Arc::new(stacks), names, functions, holders }
+        Code { stacks: Arc::new(stacks), names, functions, holders, kept_blocks: Default::default() }
     }
 
     /// The same stacks with other names.
     pub fn with_names(&self, names: Names) -> Code {
         let functions = Functions::new(&self.stacks.table, &names);
-        Code { stacks: Arc::clone(&self.stacks), names, functions, holders: Arc::clone(&self.holders) }
+        Code {
+            stacks: Arc::clone(&self.stacks),
+            names,
+            functions,
+            holders: Arc::clone(&self.holders),
+            kept_blocks: Default::default(),
+        }
     }
 
     /// A hash of the stacks and their names, which tells whether an answer that was worked out earlier still holds.

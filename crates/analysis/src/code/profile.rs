@@ -13,7 +13,7 @@ use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::{parallel, prefetch};
 use runlane_trace::event::{Span, ThreadIndex, Tid, Time};
 use runlane_trace::os::memory;
-use runlane_trace::stacks::{Occurrence, StackId, StackRole, Unit};
+use runlane_trace::stacks::{Occurrence, Series, StackId, StackRole, Unit};
 use rustc_hash::FxHashSet;
 
 use super::Code;
@@ -127,12 +127,24 @@ impl ProfileEntry {
             is_off_cpu: false,
         }
     }
+
+    #[inline]
+    pub(super) fn to_weight(self) -> Weight {
+        let off_cpu = if self.is_off_cpu { self.weight } else { 0 };
+        Weight { count: 1, total: self.weight, max: self.weight, off_cpu }
+    }
 }
 
-/// A stack with the sum of its entries.
+/// A stack with the sum of its entries. The empty stack stands for time that has no stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackWeight {
+    pub stack: StackId,
+    pub weight: Weight,
+}
+
+/// A [`StackWeight`] with one of its entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Weighed {
-    /// The empty stack stands for time that has no stack.
     pub stack: StackId,
     pub weight: Weight,
     /// The heaviest entry, or the earliest of equally heavy ones.
@@ -140,6 +152,10 @@ pub struct Weighed {
 }
 
 impl Weighed {
+    pub fn sum(&self) -> StackWeight {
+        StackWeight { stack: self.stack, weight: self.weight }
+    }
+
     #[inline]
     pub(super) fn add(&mut self, other: &Weighed) {
         let rank = |entry: &ProfileEntry| (entry.weight, std::cmp::Reverse((entry.span.from, entry.thread)));
@@ -184,6 +200,10 @@ impl StackSums {
         }
     }
 
+    fn add_laneless(&mut self, samples: &Series, span: Span) {
+        samples.within(span).for_each(|sample| self.add_entry(ProfileEntry::of_sample(None, sample)));
+    }
+
     fn add_pending(&mut self) {
         let mut pending = std::mem::take(&mut self.pending);
         for entry in &pending {
@@ -193,9 +213,7 @@ impl StackSums {
             }
         }
         for entry in pending.drain(..) {
-            let off_cpu = if entry.is_off_cpu { entry.weight } else { 0 };
-            let weight = Weight { count: 1, total: entry.weight, max: entry.weight, off_cpu };
-            let weighed = Weighed { stack: entry.stack, weight, heaviest: entry };
+            let weighed = Weighed { stack: entry.stack, weight: entry.to_weight(), heaviest: entry };
             match &mut self.positions[StackSums::slot(entry.stack, entry.is_off_cpu)] {
                 position @ 0 => {
                     self.list.push(weighed);
@@ -253,19 +271,24 @@ impl Code {
     /// The first half of [`Self::weigh`], which needs no names. A stack may appear more than once in the result.
     pub fn sum(&self, timeline: &Timeline, query: &ProfileQuery, monitor: &Monitor) -> Vec<Weighed> {
         let threads = query.threads(timeline);
+        let laneless = self.laneless_series(timeline, query);
         // Joining the jobs' sums is slow, so there are few, and each takes the next thread that is left.
-        let jobs = vec![(); self.affordable_jobs().min(threads.len())];
-        let next = AtomicUsize::new(0);
+        let jobs = vec![(); self.affordable_jobs().min(threads.len() + laneless.len())];
+        let next_thread = AtomicUsize::new(0);
+        let next_laneless = AtomicUsize::new(0);
         let sum_job = |(): &(), (): &mut ()| {
             let mut sums = StackSums::new(self);
-            while let Some(&thread) = threads.get(next.fetch_add(1, Relaxed))
+            while let Some(&thread) = threads.get(next_thread.fetch_add(1, Relaxed))
                 && !monitor.is_stopped()
             {
                 self.visit_entries(timeline, query, thread, monitor, |entry| sums.add_entry(entry));
             }
+            while let Some(series) = laneless.get(next_laneless.fetch_add(1, Relaxed)) {
+                sums.add_laneless(series, query.span);
+            }
             sums.finish()
         };
-        let mut profile = self.weigh_laneless(timeline, query);
+        let mut profile: Vec<Weighed> = Vec::new();
         parallel::in_order(&jobs, sum_job, |results| {
             for list in results {
                 if profile.is_empty() {
@@ -319,21 +342,22 @@ impl Code {
         profile
     }
 
-    /// Sums the samples of tids that have no lane: the idle thread's if `query` asks for it, or all the others if it
-    /// has no filter.
-    fn weigh_laneless(&self, timeline: &Timeline, query: &ProfileQuery) -> Vec<Weighed> {
+    /// The samples of tids that have no lane: the idle thread's if `query` asks for it, or all the others if it has no
+    /// filter.
+    fn laneless_series(&self, timeline: &Timeline, query: &ProfileQuery) -> Vec<&Series> {
         let tids: Vec<Tid> = match &query.who {
+            _ if !self.counts_samples(query.of) => Vec::new(),
             Who::Idle => vec![Tid::IDLE],
             Who::Matching(filter) if filter.is_empty() => self.laneless_tids(timeline),
             Who::Matching(_) | Who::Threads(_) => Vec::new(),
         };
+        tids.into_iter().filter_map(|tid| self.stacks.series(StackRole::Sample, tid)).collect()
+    }
+
+    pub(super) fn sum_laneless(&self, timeline: &Timeline, query: &ProfileQuery) -> Vec<Weighed> {
         let mut sums = StackSums::new(self);
-        if self.counts_samples(query.of) {
-            for series in tids.into_iter().filter_map(|tid| self.stacks.series(StackRole::Sample, tid)) {
-                for sample in series.within(query.span) {
-                    sums.add_entry(ProfileEntry::of_sample(None, sample));
-                }
-            }
+        for series in self.laneless_series(timeline, query) {
+            sums.add_laneless(series, query.span);
         }
         sums.finish()
     }
@@ -365,6 +389,32 @@ impl Code {
         query: &ProfileQuery,
         thread: ThreadIndex,
         monitor: &Monitor,
+        visit: impl FnMut(ProfileEntry),
+    ) {
+        self.visit_entries_near(timeline, query, thread, query.span, monitor, visit);
+    }
+
+    /// Whether a weighing's time off the CPU comes from `Waited` stacks, which have the lengths of their waits, because
+    /// there are no `Stop` stacks from switches out.
+    fn uses_off_cpu_totals(&self, of: Weighing) -> bool {
+        matches!(of, Weighing::OffCpu | Weighing::Wall)
+            && !self.stacks.has(StackRole::Stop)
+            && self.stacks.has(StackRole::Waited)
+    }
+
+    /// Whether each entry of a weighing is a sample, or else weighs as much as its span is long.
+    pub(super) fn has_timed_entries(&self, of: Weighing) -> bool {
+        of != Weighing::Goroutines && !self.uses_off_cpu_totals(of)
+    }
+
+    /// Like [`Self::visit_entries`], but may leave out the entries that do not touch `window`, a part of the query's span.
+    pub(super) fn visit_entries_near(
+        &self,
+        timeline: &Timeline,
+        query: &ProfileQuery,
+        thread: ThreadIndex,
+        window: Span,
+        monitor: &Monitor,
         mut visit: impl FnMut(ProfileEntry),
     ) {
         let should_continue =
@@ -386,14 +436,14 @@ impl Code {
         }
         if self.counts_samples(of) {
             let samples = self
-                .occurrences(timeline, StackRole::Sample, thread, query.span)
+                .occurrences(timeline, StackRole::Sample, thread, window)
                 .enumerate()
                 .take_while(|&(count, _)| should_continue(count));
             samples.for_each(|(_, sample)| visit(ProfileEntry::of_sample(Some(thread), sample)));
         } else if of == Weighing::Wall {
             let runs = timeline
                 .history(thread)
-                .clipped_intervals_in(span)
+                .clipped_intervals_in(window.clipped_to(span))
                 .filter(|interval| interval.state.is_running() && interval.span.overlaps(span));
             let is_off_cpu = false;
             runs.for_each(|run| visit(entry_for_span(run.span.clipped_to(span), StackId::EMPTY, is_off_cpu)));
@@ -401,15 +451,16 @@ impl Code {
         if of == Weighing::Cpu {
             return;
         }
-        // `Stop` stacks are taken at switches out, and `Waited` stacks come with the length of a wait.
-        if of != Weighing::Wakers && !self.stacks.has(StackRole::Stop) && self.stacks.has(StackRole::Waited) {
+        if self.uses_off_cpu_totals(of) {
             self.visit_off_cpu_totals(timeline, query, thread, visit);
             return;
         }
         let is_off_cpu = true;
         let mut wakes = self.occurrences(timeline, StackRole::Wake, thread, Span::ALL).peekable();
-        for (_, stop) in
-            self.stops(timeline, thread, span).enumerate().take_while(|&(count, _)| should_continue(count))
+        for (_, stop) in self
+            .stops(timeline, thread, window.clipped_to(span))
+            .enumerate()
+            .take_while(|&(count, _)| should_continue(count))
         {
             let part = stop.span.clipped_to(span);
             if part.nanos() == 0 && stop.span.nanos() > 0 {

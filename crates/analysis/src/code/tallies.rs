@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Code, FunctionId, Weighed, Weight};
+use super::{Code, FunctionId, StackWeight, Weighed, Weight};
 
 /// The weight of one function or module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub struct CodeWeight<Key> {
 /// the empty stack. The result has the greatest self weight first.
 fn tally(
     code: &Code,
-    profile: &[Weighed],
+    profile: &[StackWeight],
     count: usize,
     key_of: impl Fn(FunctionId) -> Option<u32>,
 ) -> Vec<CodeWeight<Option<u32>>> {
@@ -54,7 +54,7 @@ fn tally(
 }
 
 /// A tally for each function, with the greatest self weight first. The key `None` is for time with no stack.
-pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<CodeWeight<Option<FunctionId>>> {
+pub fn by_function(code: &Code, profile: &[StackWeight]) -> Vec<CodeWeight<Option<FunctionId>>> {
     let tallies = tally(code, profile, code.functions.list.len(), |function| Some(function.0));
     tallies
         .into_iter()
@@ -64,7 +64,7 @@ pub fn by_function(code: &Code, profile: &[Weighed]) -> Vec<CodeWeight<Option<Fu
 
 /// A tally for each module, with the greatest self weight first. Keys are indices into
 /// [`Functions::modules`](super::Functions::modules), or `None` for code in no module.
-pub fn by_module(code: &Code, profile: &[Weighed]) -> Vec<CodeWeight<Option<u32>>> {
+pub fn by_module(code: &Code, profile: &[StackWeight]) -> Vec<CodeWeight<Option<u32>>> {
     tally(code, profile, code.functions.modules.len(), |function| code.functions[function].module)
 }
 

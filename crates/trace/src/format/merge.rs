@@ -67,6 +67,8 @@ impl<Item> ChunkCursor<Item> {
 pub struct Visited<'a, Item> {
     pub record: &'a Item,
     pub payloads: &'a Payloads,
+    /// The records after this one in its chunk, for prefetching.
+    pub later_in_chunk: &'a [Item],
 }
 
 /// A k-way merge of the chunks that have been decoded and not yet used up.
@@ -120,7 +122,11 @@ impl<Item: Timed> Merge<'_, Item> {
             prefetch::after(record, size_of::<Item>());
             cursor.next += 1;
 
-            visit(Visited { record, payloads: &cursor.payloads })?;
+            visit(Visited {
+                record,
+                payloads: &cursor.payloads,
+                later_in_chunk: &cursor.records[cursor.next..],
+            })?;
             if let Some(record) = cursor.records.get(cursor.next) {
                 top.0 = heap_key(record.time(), chunk_number, slot);
             } else {
@@ -241,7 +247,7 @@ pub fn merge_stacks<Item: Timed>(
     decode: Decode<Item>,
     notices: Vec<Item>,
     monitor: &Monitor,
-    mut visit: impl FnMut(&Item, &Payloads) -> ControlFlow<()>,
+    visit: impl FnMut(Visited<Item>) -> ControlFlow<()>,
 ) -> Fallible<Problems> {
     let mut problems = Problems::default();
     let decode = &|chunk: &Chunk, scratch: &mut Scratch, out: &mut Decoded<Item>| {
@@ -249,6 +255,6 @@ pub fn merge_stacks<Item: Timed>(
         decode(chunk, scratch, out)
     };
     let input = Input { stage: "reading stacks", decode, chunks, notices, wanted: Kinds::ALL };
-    merge(input, monitor, |next| visit(next.record, next.payloads), |found| problems.merge(found))?;
+    merge(input, monitor, visit, |found| problems.merge(found))?;
     Ok(problems)
 }

@@ -78,7 +78,7 @@ impl Profile {
         const HEAVIEST_LOOKED_AT: usize = 2000;
         let code = &stacks.code;
         let weighed = if code.has(question.query.of) {
-            code.weigh(timeline, &question.query, monitor)
+            code.weigh_range(timeline, &question.query, monitor)
         } else {
             Vec::new()
         };

@@ -53,39 +53,45 @@ pub fn read(trace: &TraceDat, index: &Index, out: &mut Collector, monitor: &Moni
         decode(trace, chunk, has_waking, scratch, out)
     };
     let extra_records = Vec::new();
-    merge::merge_stacks(&index.chunks, &decode, extra_records, monitor, |record, payloads| {
-        // `pid` names the address space of the stack's addresses. `None` is the kernel's.
-        let (pid, addresses) = match record.event {
-            DatStackEvent::Event(role) => {
-                owners.event(record.cpu, record.context, record.time, role, out);
-                return out.flow();
+    merge::merge_stacks(
+        &index.chunks,
+        &decode,
+        extra_records,
+        monitor,
+        |merge::Visited { record, payloads, .. }| {
+            // `pid` names the address space of the stack's addresses. `None` is the kernel's.
+            let (pid, addresses) = match record.event {
+                DatStackEvent::Event(role) => {
+                    owners.event(record.cpu, record.context, record.time, role, out);
+                    return out.flow();
+                }
+                DatStackEvent::Loss => {
+                    owners.forget(record.cpu, out);
+                    return out.flow();
+                }
+                DatStackEvent::KernelStack(addresses) => (None, addresses),
+                // The file has no mappings of processes, so one empty address space serves for all.
+                DatStackEvent::UserStack(addresses) => (Some(0), addresses),
+            };
+            let addresses = payloads
+                .get(addresses)
+                .chunks(word_bytes)
+                .map_while(|address| endian.sized_at(address, 0, word_bytes));
+            // A stack ends early at an address of all zeros or all ones.
+            let end_marker = u64::MAX >> (64 - 8 * word_bytes);
+            if let Some(frames) = owners.frames(record.cpu, record.context) {
+                let earlier_frames = frames.len();
+                let addresses = addresses.take_while(|&address| address != 0 && address != end_marker);
+                let starts_with_return = true;
+                out.locate_from(pid, starts_with_return, addresses, frames);
+                let is_user_stack = pid.is_some();
+                if is_user_stack && frames.len() - earlier_frames == FTRACE_USER_FRAMES {
+                    out.truncate(frames);
+                }
             }
-            DatStackEvent::Loss => {
-                owners.forget(record.cpu, out);
-                return out.flow();
-            }
-            DatStackEvent::KernelStack(addresses) => (None, addresses),
-            // The file has no mappings of processes, so one empty address space serves for all.
-            DatStackEvent::UserStack(addresses) => (Some(0), addresses),
-        };
-        let addresses = payloads
-            .get(addresses)
-            .chunks(word_bytes)
-            .map_while(|address| endian.sized_at(address, 0, word_bytes));
-        // A stack ends early at an address of all zeros or all ones.
-        let end_marker = u64::MAX >> (64 - 8 * word_bytes);
-        if let Some(frames) = owners.frames(record.cpu, record.context) {
-            let earlier_frames = frames.len();
-            let addresses = addresses.take_while(|&address| address != 0 && address != end_marker);
-            let starts_with_return = true;
-            out.locate_from(pid, starts_with_return, addresses, frames);
-            let is_user_stack = pid.is_some();
-            if is_user_stack && frames.len() - earlier_frames == FTRACE_USER_FRAMES {
-                out.truncate(frames);
-            }
-        }
-        out.flow()
-    })?;
+            out.flow()
+        },
+    )?;
     owners.finish(out);
     out.stacks.table.name_frames(|module, frame| trace.load_legend().kallsyms.symbol_of(module, frame));
     Ok(())

@@ -90,7 +90,7 @@ pub fn read(etl: &Etl, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
         frames: Vec::new(),
         dropped_halves: 0,
     };
-    merge::merge_stacks(&chunks, &decode, changes, monitor, |record, _| {
+    merge::merge_stacks(&chunks, &decode, changes, monitor, |merge::Visited { record, .. }| {
         builder.add_record(record, out);
         out.flow()
     })?;

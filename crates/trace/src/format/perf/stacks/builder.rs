@@ -82,6 +82,12 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
         self.mappings
     }
 
+    /// Fetches what applying `record` will need from memory.
+    #[inline]
+    pub fn expect(&self, record: &StackRecord) {
+        self.chain_cache.prefetch(record.key);
+    }
+
     /// Stores a sample's stack, or applies another record to the mappings.
     #[inline]
     pub fn apply(&mut self, record: &StackRecord, payloads: &Payloads) {
@@ -104,7 +110,7 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
         let is_cacheable = record.stack_copy.is_none()
             && bytes.len() <= 8 * limits::STACK_DEPTH
             && !self.execing.contains(&pid);
-        if is_cacheable && let Some(stack) = self.chain_cache.get(pid, record.hash) {
+        if is_cacheable && let Some(stack) = self.chain_cache.get(pid, record.key) {
             add_occurrence(self.out, record.time, meaning, stack);
             return;
         }
@@ -131,7 +137,7 @@ impl<'a, 'b> StackBuilder<'a, 'b> {
                 }
                 let stack = self.out.stack(&self.frames);
                 if is_cacheable {
-                    self.chain_cache.insert(pid, record.hash, stack);
+                    self.chain_cache.insert(pid, record.key, stack);
                 }
                 add_occurrence(self.out, record.time, meaning, stack);
             }

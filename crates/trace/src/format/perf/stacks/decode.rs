@@ -8,8 +8,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use twox_hash::XxHash3_128;
-
+use super::chain_cache::ChainKey;
 use crate::base::bytes::{Cursor, Endian, u32_at, u64_at};
 use crate::base::error::Fallible;
 use crate::event::{CallFacts, Kinds, Tid, Time};
@@ -37,8 +36,8 @@ pub struct StackRecord {
     /// The task whose memory it concerns, with the ids that mappings use. In a container those are not the host's.
     pub task: Task,
     pub bytes: Payload,
-    /// The hash of a sample's call chain.
-    pub hash: u128,
+    /// Set for a sample's call chain.
+    pub key: ChainKey,
     pub content: Content,
     /// A sample's user registers and its copy of the user stack, to unwind from.
     pub stack_copy: Option<Box<(Registers, Payload)>>,
@@ -59,7 +58,14 @@ pub enum Content {
 
 impl StackRecord {
     fn without_stack(stamp: RecordStamp, bytes: Payload, content: Content) -> StackRecord {
-        StackRecord { time: stamp.time(), task: stamp.task(), bytes, hash: 0, content, stack_copy: None }
+        StackRecord {
+            time: stamp.time(),
+            task: stamp.task(),
+            bytes,
+            key: ChainKey::default(),
+            content,
+            stack_copy: None,
+        }
     }
 }
 
@@ -239,7 +245,7 @@ impl StackDecoder<'_> {
             _ => code.chain,
         };
         // Hashing the copy instead would wait for the stores that made it.
-        let hash = XxHash3_128::oneshot(chain);
+        let key = ChainKey::new(task.tgid as u32, chain);
         let bytes = out.payloads.add(chain);
         let is_cut_short = copy.is_none() && is_at_limit(code.chain, stamp.attr.max_chain_length());
         let meaning = StackMeaning { role, tid, weight, is_cut_short };
@@ -247,7 +253,7 @@ impl StackDecoder<'_> {
             time,
             task,
             bytes,
-            hash,
+            key,
             content: Content::Chain(meaning),
             stack_copy: copy,
         });

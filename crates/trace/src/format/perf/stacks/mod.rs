@@ -29,6 +29,9 @@ use crate::format::merge;
 use crate::format::reader::{Chunk, Decoded, Scratch};
 use crate::stacks::Collector;
 
+/// Applying this many records takes about as long as a read from memory.
+const RECORDS_AHEAD: usize = 6;
+
 pub fn read(perf: &PerfFile, out: &mut Collector, monitor: &Monitor) -> Fallible<()> {
     let EventPurposes { purposes, sampling } = purpose::choose(perf);
     out.stacks.sampling = sampling;
@@ -50,11 +53,13 @@ pub fn read(perf: &PerfFile, out: &mut Collector, monitor: &Monitor) -> Fallible
         decoder.chunk(chunk, scratch, out)
     };
     let extra_records = Vec::new();
-    let problems =
-        merge::merge_stacks(&perf.stacks.chunks, &decode, extra_records, monitor, |record, payloads| {
-            builder.apply(record, payloads);
-            builder.out.flow()
-        })?;
+    let problems = merge::merge_stacks(&perf.stacks.chunks, &decode, extra_records, monitor, |next| {
+        if let Some(soon) = next.later_in_chunk.get(RECORDS_AHEAD) {
+            builder.expect(soon);
+        }
+        builder.apply(next.record, next.payloads);
+        builder.out.flow()
+    })?;
     let mappings = builder.finish();
 
     let left_out = perf

@@ -4,13 +4,16 @@
 //! A *profile* is a list of stacks with their weights, such as sampled time. A `Code` is a trace's stacks, with the
 //! function names that have been found for them.
 
+mod inverted;
+
 use std::cmp::Reverse;
 use std::num::NonZeroU32;
 
 use runlane_trace::stacks::{FrameId, StackId};
 use rustc_hash::FxHashMap;
 
-use super::{Code, FunctionId, Weighed, Weight};
+use super::{Code, FunctionId, StackWeight, Weight};
+
 /// The index of the root in [`Flame::nodes`].
 const ROOT: u32 = 0;
 
@@ -97,44 +100,31 @@ impl FlameBuilder {
 
 impl Flame {
     /// `profile` must be sorted heaviest first.
-    pub fn new(code: &Code, profile: &[Weighed], is_inverted: bool) -> Flame {
+    pub fn new(code: &Code, profile: &[StackWeight], is_inverted: bool) -> Flame {
+        if is_inverted { inverted::build(code, profile) } else { Flame::upright(code, profile) }
+    }
+
+    fn upright(code: &Code, profile: &[StackWeight]) -> Flame {
         let table = &code.stacks.table;
         let mut builder = FlameBuilder::new();
         // Stacks share their outer parts, so each stack's node is found only once. `ROOT` means not yet found.
-        let mut node_of = if is_inverted { Vec::new() } else { vec![ROOT; table.stack_count()] };
+        let mut node_of = vec![ROOT; table.stack_count()];
         let mut unvisited: Vec<(StackId, FrameId)> = Vec::new();
-        // For an inverted graph: where a stack ends, by the node of its innermost frame and the rest of the stack.
-        // Many stacks differ only in where they are within their innermost function.
-        let mut inverted_ends: FxHashMap<(u32, StackId), u32> = FxHashMap::default();
-        for weighed in profile {
-            let mut stack = weighed.stack;
-            let mut node;
-            if stack == StackId::EMPTY {
-                node = builder.no_stack_node();
-            } else if is_inverted {
-                let mut descend = |node: u32, frame: FrameId| {
-                    builder.descend(node, code.functions.of(frame).iter(), Some(frame))
-                };
-                let Some((leaf, caller)) = table.split(stack) else { continue };
-                let top = descend(ROOT, leaf);
-                node = *inverted_ends
-                    .entry((top, caller))
-                    .or_insert_with(|| table.frames_of(caller).fold(top, descend));
-            } else {
-                // Go outwards to a stack whose node is known, and then back in, adding nodes.
-                while let Some((frame, caller)) = table.split(stack)
-                    && node_of[stack.at()] == ROOT
-                {
-                    unvisited.push((stack, frame));
-                    stack = caller;
-                }
-                node = node_of[stack.at()];
-                for (stack, frame) in unvisited.drain(..).rev() {
-                    node = builder.descend(node, code.functions.of(frame).iter().rev(), Some(frame));
-                    node_of[stack.at()] = node;
-                }
+        for &StackWeight { mut stack, weight } in profile {
+            let has_frames = stack != StackId::EMPTY;
+            // Go outwards to a stack whose node is known, and then back in, adding nodes.
+            while let Some((frame, caller)) = table.split(stack)
+                && node_of[stack.at()] == ROOT
+            {
+                unvisited.push((stack, frame));
+                stack = caller;
             }
-            builder.nodes[node as usize].weight.add(weighed.weight);
+            let mut node = if has_frames { node_of[stack.at()] } else { builder.no_stack_node() };
+            for (stack, frame) in unvisited.drain(..).rev() {
+                node = builder.descend(node, code.functions.of(frame).iter().rev(), Some(frame));
+                node_of[stack.at()] = node;
+            }
+            builder.nodes[node as usize].weight.add(weight);
         }
         Flame::laid_out(builder.nodes)
     }
