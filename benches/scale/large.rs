@@ -11,9 +11,23 @@ pub const FRAMES: &str = "frames-under";
 const ROUNDS: usize = 5;
 const EARLY_SECOND: [&str; 4] = ["--from", "1s", "--to", "2s"];
 
+fn cache_folder() -> PathBuf {
+    PathBuf::from(std::env::var_os("XDG_CACHE_HOME").expect("benches/run sets it")).join("runlane")
+}
+
 pub fn empty_the_cache() {
-    let cache = PathBuf::from(std::env::var_os("XDG_CACHE_HOME").expect("benches/run sets it"));
-    let _ = std::fs::remove_dir_all(cache.join("runlane"));
+    let _ = std::fs::remove_dir_all(cache_folder());
+}
+
+/// The next load then reads its file only once, which is the most that indexing while decoding could save.
+pub fn keep_only_indexes() {
+    for path in
+        std::fs::read_dir(cache_folder().join("timelines")).unwrap().map(|entry| entry.unwrap().path())
+    {
+        if path.extension().is_none_or(|section| section != "index") {
+            std::fs::remove_file(path).unwrap();
+        }
+    }
 }
 
 pub fn second_look(folder: &Path) {

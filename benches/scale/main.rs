@@ -98,6 +98,7 @@ fn peers(folder: &Path) {
     // In turns, so that a slow spell of the machine falls on both sides.
     let mut theirs = peers.map(|_| Cost::UNMEASURED);
     let mut ours = rows.map(|_| Cost::UNMEASURED);
+    let mut already_indexed = Cost::UNMEASURED;
     // A run that follows another program's is slower, so each side runs twice.
     let twice = |cost: &mut Cost, words: &[&str], name: &str| {
         (0..2).for_each(|_| cost.measure(words, &folder.join(name)))
@@ -105,6 +106,10 @@ fn peers(folder: &Path) {
     for _ in 0..ROUNDS.div_ceil(2) {
         for (cost, (name, _)) in ours.iter_mut().zip(rows).rev() {
             twice(cost, LOAD, name);
+        }
+        for _ in 0..2 {
+            large::keep_only_indexes();
+            already_indexed.measure_again(LOAD, &folder.join("perf.data"));
         }
         for (cost, (_, words, name)) in theirs.iter_mut().zip(peers) {
             twice(cost, words, name);
@@ -128,6 +133,11 @@ fn peers(folder: &Path) {
             seconds * 1e9 / switches as f64
         );
     }
+    let Cost { seconds, .. } = already_indexed;
+    println!(
+        "\nThe perf.data with its index already saved: {seconds:.3} s, {:.1}x.",
+        theirs[0].seconds / seconds
+    );
     let trace = Trace::open(folder.join("perf.data")).unwrap();
     let zero = trace.time_zero().unwrap();
     let saves =

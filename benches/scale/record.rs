@@ -50,11 +50,7 @@ fn figures_of(prepare: impl Fn(&Path) -> Command) -> String {
     let folder = tempfile::tempdir().unwrap();
     std::fs::copy(RUNLANE, folder.path().join("runlane")).unwrap();
     std::fs::copy(JOB, folder.path().join("job")).unwrap();
-    let mut output = prepare(folder.path()).output().unwrap();
-    // The emulator hangs now and then, and is ended by its time limit.
-    if !output.status.success() {
-        output = prepare(folder.path()).output().unwrap();
-    }
+    let output = prepare(folder.path()).output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     std::fs::read_to_string(folder.path().join("figures")).unwrap()
 }

@@ -68,6 +68,9 @@ pub fn measure(folder: &Path) {
     let folded = [RUNLANE, "stacks", "--symbols", &symbols, "--format", "folded"];
     let report =
         ["perf", "--buildid-dir", &symbols, "report", "--stdio", "--no-children", "-g", "none", "-f", "-i"];
+    // With `--no-children` perf walks no stack, and so prints no totals.
+    let report_with_totals =
+        ["perf", "--buildid-dir", &symbols, "report", "--stdio", "-g", "none", "-f", "-i"];
     let pipe = format!("perf --buildid-dir {symbols} script -f -i $0 | inferno-collapse-perf");
     println!("| `stacks` | Recording | runlane | The peer | Faster |\n|---|---|--:|--:|--:|");
     let compare = |title: &str, name: &str, words: [&[&str]; 2], rounds: usize| {
@@ -85,6 +88,7 @@ pub fn measure(folder: &Path) {
             record(folder, name, seconds);
         }
         compare("--by function", name, [&by_function, &report], rounds);
+        compare("--by function, beside totals", name, [&by_function, &report_with_totals], 2);
     }
     compare("--format folded", "stacks.data", [&folded, &["sh", "-c", &pipe]], 1);
 }

@@ -22,7 +22,7 @@ use crate::report::findings::markdown::{self, ViewerCommand};
 use crate::report::rows::{FindingRow, StepRow};
 use crate::report::table::{ReportFormat, Table};
 use crate::report::text::{json_text, printable};
-use crate::report::units;
+use crate::report::{info, units};
 
 /// Printed when there is nothing else to show.
 const NEXT_STEPS: &str =
@@ -150,6 +150,9 @@ fn write_report(
         }
         DocumentFormat::Json => {
             let mut report = findings::to_json(loaded, explanation);
+            let timeline = loaded.timeline;
+            report["host"] = input.trace.metadata().host.clone().into();
+            report["zero_wall_clock"] = info::wall_clock(timeline, timeline.clock.zero).into();
             report["limits"] =
                 [findings::subjects::limits(loaded, explanation), input.coverage_warnings()].concat().into();
             let is_pretty = true;

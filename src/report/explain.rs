@@ -423,12 +423,14 @@ pub fn shortened_command(command_line: &str, width: usize) -> String {
 
 /// For a process's main thread, the argument that tells it from other runs of its program, such as a script.
 pub fn telling_argument(timeline: &Timeline, thread: ThreadIndex) -> Option<String> {
-    const MAX_WIDTH: usize = 30;
+    const MAX_WIDTH: usize = 40;
     if !timeline.is_main_thread(thread) {
         return None;
     }
     let line = timeline.process_of(thread)?.origin.command_line.as_deref()?;
-    let file = command_line::telling_argument(line)?;
-    let is_its_name = timeline.thread(thread).name.as_deref() == Some(file);
-    if is_its_name { None } else { Some(shortened_within(&printable(file), MAX_WIDTH)) }
+    // A title changes as its server works, and the trace has only one of them.
+    let subcommand = || command_line::subcommand(line).filter(|_| command_line::title(line).is_none());
+    let argument = command_line::telling_argument(line).or_else(subcommand)?;
+    let is_its_name = timeline.thread(thread).name.as_deref() == Some(argument);
+    if is_its_name { None } else { Some(shortened_within(&printable(argument), MAX_WIDTH)) }
 }

@@ -6,7 +6,7 @@
 
 use runlane_analysis::code::Code;
 use runlane_model::timeline::Timeline;
-use runlane_trace::event::Problem;
+use runlane_trace::event::{Problem, Time};
 use runlane_trace::stream::Trace;
 use serde_json::{Value, json};
 
@@ -94,9 +94,9 @@ pub fn counts(timeline: &Timeline) -> Vec<String> {
     counts
 }
 
-/// The date and time of time zero, if the trace has a wall clock.
-fn wall_clock_at_zero(timeline: &Timeline) -> Option<String> {
-    let unix = i128::from(timeline.clock.zero.nanos()) + i128::from(timeline.clock.wall_offset?);
+/// The date and time of `time`, in UTC, if the trace has a wall clock.
+pub fn wall_clock(timeline: &Timeline, time: Time) -> Option<String> {
+    let unix = i128::from(time.nanos()) + i128::from(timeline.clock.wall_offset?);
     jiff::Timestamp::from_nanosecond(unix).ok().map(|wall| wall.to_string())
 }
 
@@ -110,6 +110,7 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
     };
     json!({
         "format": trace.format_name(),
+        "host": trace.metadata().host,
         "cpus": cpus,
         "threads": timeline.threads.len(),
         "switches": if timeline.has_sampled_states { 0 } else { timeline.switches },
@@ -121,7 +122,7 @@ pub fn json(trace: &Trace, timeline: &Timeline, code: Option<&Code>) -> Value {
         "covered_from_ns": covered_from,
         "coverage": coverage::json(timeline),
         "zero_clock_ns": timeline.clock.zero.nanos(),
-        "zero_wall_clock": wall_clock_at_zero(timeline),
+        "zero_wall_clock": wall_clock(timeline, timeline.clock.zero),
         "has_wake_ups": timeline.has_wake_ups,
         "is_cut": trace.cut().is_some(),
         "problems": timeline.problems.list().iter().map(problem).collect::<Value>(),
@@ -137,7 +138,7 @@ pub fn facts(trace: &Trace, timeline: &Timeline, added_marks: usize) -> Vec<(&'s
     let ends = super::explain::span(timeline, timeline.span);
     let resolution_nanos = 1;
     let zero = units::seconds(timeline.clock.zero.nanos() as i64, resolution_nanos);
-    let wall = wall_clock_at_zero(timeline).map(|wall| format!(", {wall}")).unwrap_or_default();
+    let wall = wall_clock(timeline, timeline.clock.zero).map(|wall| format!(", {wall}")).unwrap_or_default();
     let recorded_marks = units::count(timeline.recorded_mark_count() as u64);
     let mut facts = vec![
         ("format", format!("{}{cut_suffix}", trace.content.format.title)),
@@ -147,6 +148,7 @@ pub fn facts(trace: &Trace, timeline: &Timeline, added_marks: usize) -> Vec<(&'s
         ("time zero", format!("@{zero}{wall}")),
         ("marks", format!("{added_marks} added, {recorded_marks} recorded")),
     ];
+    facts.extend(trace.metadata().host.iter().map(|host| ("host", printable(host))));
     facts.extend(timeline.problems.list().iter().map(|entry| ("problem", problem(entry))));
     facts.extend(notes(trace, timeline).into_iter().map(|note| ("note", note)));
     facts

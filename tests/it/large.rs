@@ -490,3 +490,31 @@ fn a_kill_while_the_cache_is_written_leaves_nothing_that_is_believed() {
     fs::remove_file(sections(&file, "timeline").remove(0)).unwrap();
     assert_eq!(file.ok(REPORTS[1], &[]), plain);
 }
+
+#[test]
+fn findings_are_cached_and_come_back_whole() {
+    let file = large();
+    let answers = ["explain trace --format json", "explain trace --format markdown", "snapshot trace"];
+    let plain = answers.map(|words| file.ok(words, &["--no-cache"]));
+    file.ok("explain trace --filter worker-1", &[]);
+    assert!(sections(&file, "findings").is_empty());
+    assert_eq!(answers.map(|words| file.ok(words, &[])), plain);
+
+    let section = sections(&file, "findings").remove(0);
+    let first = section.metadata().unwrap().ino();
+    assert_eq!(answers.map(|words| file.ok(words, &[])), plain);
+    assert_eq!(section.metadata().unwrap().ino(), first);
+    fs::File::options().write(true).open(&section).unwrap().write_all_at(b"damage", 20).unwrap();
+    assert_eq!(file.ok(answers[0], &[]), plain[0]);
+}
+
+#[test]
+fn the_worst_of_equal_delays_are_the_first_of_all_delays() {
+    let machine = Machine { switches: 60_000, threads: 12, cpus: 4 };
+    let file = File::new(generated(machine, generate::periodic_perfetto));
+    for range in ["", "--from 0.7s"] {
+        let all = file.rows(&format!("delays trace --top 100000 {range}"));
+        assert!(all.len() > 30_000 && all[0]["duration_ns"] == all[30_000]["duration_ns"], "{}", all[0]);
+        assert_eq!(file.rows(&format!("delays trace --top 10 {range}")), all[..10]);
+    }
+}

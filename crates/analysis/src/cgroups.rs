@@ -1,8 +1,9 @@
-//! Threads' cgroups, and the figures that the recorder read from those cgroups' files.
+//! Threads' cgroups, and the totals that the recorder read of those cgroups and of the machine around them.
 
 use runlane_model::activity::Levels;
 use runlane_trace::event::{
-    CgroupFigure, ROOT_CGROUP, STOLEN_COUNTER, Span, ThreadIndex, Time, cgroup_and_ancestors,
+    CgroupFigure, OUTSIDER_COUNTER_PREFIX, ROOT_CGROUP, STOLEN_COUNTER, Span, ThreadIndex, Time,
+    cgroup_and_ancestors,
 };
 use rustc_hash::FxHashMap;
 
@@ -104,6 +105,17 @@ impl<'a> LoadedTrace<'a> {
         let stolen = counters
             .find(|own| own.holder == Default::default() && activity.names.get(own.name) == STOLEN_COUNTER);
         stolen.map_or(0, |stolen| rise_around(&stolen.values, span).amount.saturating_mul(1000))
+    }
+
+    /// The unrecorded program that ran most while recorded threads queued around `span`, and for how many nanoseconds.
+    pub fn busiest_outsider(&self, span: Span) -> Option<(&'a str, u64)> {
+        let activity = self.activity;
+        let of_the_machine = activity.counters.iter().filter(|counter| counter.holder == Default::default());
+        let outsiders = of_the_machine.filter_map(|counter| {
+            let program = activity.names.get(counter.name).strip_prefix(OUTSIDER_COUNTER_PREFIX)?;
+            Some((program, rise_around(&counter.values, span).amount.saturating_mul(1000)))
+        });
+        outsiders.max_by_key(|&(_, nanos)| nanos)
     }
 }
 

@@ -8,12 +8,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use object::{
-    Architecture, CompressionFormat, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable,
-    ReadCache, ReadRef, RelocationTarget, SectionKind, SymbolKind,
+    Architecture, Object, ObjectSection, ObjectSegment, ObjectSymbol, ObjectSymbolTable, ReadCache, ReadRef,
+    RelocationTarget, SectionKind, SymbolKind,
 };
 use runlane_trace::base::bytes::{text, u32_at};
 use runlane_trace::base::limits;
-use runlane_trace::os::cache::{CacheEntry, FileStamp};
 use runlane_trace::stacks::SymbolList;
 use rustc_hash::FxHashMap;
 
@@ -21,9 +20,6 @@ use super::{MissingSymbols, files};
 
 /// perf records at most this much of a build id.
 const PERF_BUILD_ID_BYTES: usize = 20;
-
-/// A compressed section of this size takes some milliseconds to inflate, so the result is cached.
-const MIN_CACHED_BYTES: usize = 256 << 10;
 
 pub type ParsedElf<'a> = object::File<'a, &'a ReadCache<File>>;
 
@@ -100,10 +96,6 @@ pub fn section<'a>(file: &ParsedElf<'a>, name: &str) -> Option<Cow<'a, [u8]>> {
     let limit = limits::SYMBOL_FILE_BYTES.min(limits::unpacked_bytes(packed.data.len() as u64));
     if packed.uncompressed_size > limit {
         return None;
-    }
-    let is_slow = packed.format != CompressionFormat::None && packed.data.len() >= MIN_CACHED_BYTES;
-    if is_slow && let Some(entry) = CacheEntry::of(FileStamp::of_content(packed.data)) {
-        return entry.bytes_or("inflated", || Some(packed.decompress().ok()?.into_owned())).map(Cow::Owned);
     }
     packed.decompress().ok()
 }

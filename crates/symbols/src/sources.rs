@@ -91,11 +91,6 @@ impl SymbolSources {
         }
     }
 
-    /// Whether the variables name network locations that the user has not asked for.
-    pub fn has_unasked(&self) -> bool {
-        self.unasked != Remote::default()
-    }
-
     /// Starts using the network locations that the variables name.
     pub fn enable_remote(&mut self) {
         let Remote { debuginfod, symbol_servers, shares } = std::mem::take(&mut self.unasked);

@@ -4,11 +4,14 @@
 //! A finding is *shown* if the trace proves its cause, and otherwise only *likely*. A `Route` is a critical path, and
 //! each of its *legs* is its time on one thread for one cause.
 
+mod circumstances;
 pub mod markdown;
 mod occasions;
 mod of_calls;
+mod of_crowds;
 mod of_mechanisms;
 mod of_runtimes;
+mod places;
 mod remedies;
 mod sentences;
 pub mod standstill;

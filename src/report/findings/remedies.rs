@@ -31,10 +31,15 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         && (!loaded.timeline.has_sampled_states || stack_of(finding, Role::Loser).is_some());
     let is_own_crowd =
         finding.culprit().is_some_and(|rival| loaded.pools().of(rival) == loaded.pools().of(finding.loser));
+    let is_served_here = finding.object.and_then(|object| object.call).is_some_and(|call| {
+        loaded.call(call).holder_pid.is_some()
+            && loaded.recorded_holder_process(call, finding.worst.middle()).is_none()
+    });
     match finding.cause {
         _ if let Some(remedy) = runtime_remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = super::occasions::remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = super::of_mechanisms::remedy(loaded, finding) => remedy,
+        _ if let Some(remedy) = super::circumstances::remedy(loaded, finding) => remedy,
         _ if let Some(remedy) = call_remedy(loaded, finding) => remedy,
         Cause::SystemCalls if has_small_transfers(finding) => {
             "Buffer the data, so that each call moves more of it."
@@ -89,6 +94,9 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
         }
         Cause::Disk => disk_remedy(loaded, finding),
         Cause::Network if is_frequent => "Make fewer requests, or make several at once.",
+        Cause::Network if is_served_here => {
+            "Record that server too, with `runlane record -p`, or do not wait for it here."
+        }
         Cause::Network => "Look at the other end of that connection, or do not wait for it here.",
         Cause::Starved => {
             "Raise its priority, lower that of the other thread, or let the two run on different CPUs."

@@ -3,30 +3,24 @@
 //! The *victim* is the thread that somebody was waiting for. The *loser* is the thread in which the time went: the
 //! victim itself, or one that it waited for. A cause is *shown* if the trace proves it, and otherwise only *likely*.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::code::{Code, Function, FunctionId, Layer, system_call_of, without_copy_suffix};
 use runlane_analysis::diagnosis::{
-    Cause, Finding, FindingStack, HotSpot, InnerSlice, ObjectKind, Role, SmallCore, SubjectKind, is_profiler,
+    Cause, Finding, InnerSlice, ObjectKind, Role, SmallCore, SubjectKind, is_profiler,
 };
 use runlane_analysis::pools::without_numbers;
 use runlane_model::activity::NameId;
-use runlane_trace::event::{RECORDER_THREAD, Span, ThreadIndex};
+use runlane_trace::event::{RECORDER_THREAD, ThreadIndex};
 
+use super::circumstances::is_for_a_loops_timer;
 use super::of_runtimes::blocks_event_loop;
 use super::remedies::{has_short_round_trips, remedy};
 use crate::report::activity::slice_name;
-use crate::report::code::{module_label, steps};
-use crate::report::explain::{self, listed};
 use crate::report::text::{printable, shortened_within};
 use crate::report::units::{count, counted, duration};
-use crate::report::{cgroups, names};
+use crate::report::{cgroups, explain};
 
 /// A summary and its remedy together fit in this many characters. Any more would be a dump.
 const MAX_CHARACTERS: usize = 600;
-const MAX_NAMED_PROGRAMS: usize = 3;
 
 /// How much of each stack a sentence names.
 #[derive(Clone, Copy)]
@@ -42,6 +36,7 @@ const BREVITIES: [Brevity; 3] = [
     Brevity { max_functions: 1, max_name_width: 24 },
 ];
 
+#[derive(Clone, Copy)]
 pub(super) struct Wording<'a> {
     pub loaded: &'a LoadedTrace<'a>,
     pub finding: &'a Finding,
@@ -162,6 +157,8 @@ impl Wording<'_> {
             text += if finding.occurrences > 1 { " The waits timed out." } else { " The wait timed out." };
         }
         text += &self.stuck_send();
+        text += &self.circumstance();
+        text += &self.lineage();
         // A command runs in the cgroup of whoever recorded it, which says nothing.
         let is_attached = loaded.timeline.thread(finding.thread).started.is_none()
             && finding.subject_kind != SubjectKind::Command;
@@ -239,7 +236,7 @@ impl Wording<'_> {
     }
 
     /// Whether the sentence speaks of several threads together.
-    fn names_the_pool(&self) -> bool {
+    pub(super) fn names_the_pool(&self) -> bool {
         self.finding.loser_count > 1 && self.finding.outliers.is_none()
     }
 
@@ -382,6 +379,9 @@ impl Wording<'_> {
                     "waited{amount} and the length is round, so it likely slept, or waited for something that did"
                 )
             }
+            Cause::Sleep if is_for_a_loops_timer(self.loaded, finding) => {
+                format!("slept{amount}{place}, with nothing for its event loop to do until a timer was due")
+            }
             Cause::Sleep if finding.is_on(ObjectKind::Timer) => format!("slept{amount}{place}"),
             Cause::Sleep => format!("waited{amount}{place} for a timer or for input"),
             Cause::Unknown if self.has_no_states() => {
@@ -423,109 +423,4 @@ impl Wording<'_> {
             _ => String::new(),
         }
     }
-
-    /// Says who had the CPUs during an overload.
-    fn crowd(&self) -> String {
-        let Wording { loaded, finding, .. } = *self;
-        let Some(rival) = finding.culprit() else {
-            // Samples show no switches, so any thread may have had the CPU.
-            if loaded.timeline.has_sampled_states {
-                return String::new();
-            }
-            return ", which something that was not recorded had meanwhile".to_owned();
-        };
-        let middle = finding.worst.middle();
-        let peers = loaded.pools().peers_of(rival).iter();
-        let living = peers.filter(|&&peer| loaded.timeline.lives_in(peer, Span::new(middle, middle))).count();
-        let cpus = loaded.used_cpus().len();
-        if living <= cpus {
-            return self.culprit("behind threads such as");
-        }
-        let name = names::family(loaded.timeline, rival);
-        // Sampled states do not show which CPUs were used.
-        let shared = if cpus == 0 { "the CPUs".to_owned() } else { counted(cpus as u64, "CPU") };
-        format!(": {} {name} threads shared {shared}", count(living as u64))
-    }
-
-    fn process_starts(&self) -> String {
-        let Wording { loaded, finding, .. } = *self;
-        let starter = finding.culprit().unwrap_or(finding.thread);
-        let mut counts: BTreeMap<String, u64> = BTreeMap::new();
-        for child in loaded.short_lived_descendants(starter) {
-            *counts.entry(explain::short_name(loaded.timeline, child)).or_default() += 1;
-        }
-        let total: u64 = counts.values().sum();
-        // A shell's copies of itself are part of how it starts programs, so they are named last.
-        let own_name = explain::short_name(loaded.timeline, starter);
-        let mut programs: Vec<(String, u64)> = counts.into_iter().collect();
-        programs.sort_by_key(|(name, times)| (*name == own_name, Reverse(*times)));
-        programs.truncate(MAX_NAMED_PROGRAMS);
-        let programs = programs.iter().map(|(name, times)| format!("{name} ({})", counted(*times, "time")));
-        format!(
-            "{} started {} short-lived processes, such as {}. They took {}.",
-            thread_name(loaded, starter),
-            count(total),
-            listed(programs, usize::MAX, ", ", " and "),
-            duration(finding.cost)
-        )
-    }
-
-    pub(super) fn stack(&self, role: Role) -> Option<&FindingStack> {
-        self.finding.stacks.iter().find(|stack| stack.role == role)
-    }
-
-    /// ` in parse (json.c:41) ← handle, calling read` for the thread with this role, or nothing.
-    fn place(&self, role: Role) -> String {
-        self.stack(role).map(|stack| self.place_of(stack)).unwrap_or_default()
-    }
-
-    pub(super) fn place_of(&self, stack: &FindingStack) -> String {
-        let Some(code) = self.loaded.code else { return String::new() };
-        let spot = &stack.code;
-        let name = |function: FunctionId| {
-            let Function { name, layer, is_from_runtime, .. } = &code.functions[function];
-            // The C library's own name for `read` is `__GI___libc_read`.
-            let call = if *layer == Layer::Runtime && !is_from_runtime { system_call_of(name) } else { None };
-            self.short(&printable(call.unwrap_or(without_copy_suffix(name))))
-        };
-        let mut names: Vec<String> =
-            spot.functions.iter().take(self.brevity.max_functions).map(|&own| name(own)).collect();
-        if let (Some(first), Some(line)) = (names.first_mut(), source_line(code, spot)) {
-            *first += &format!(" ({})", self.short(&line));
-        }
-        match spot.callee {
-            // The sentence names the call anyway, and its wrapper in the C library says no more.
-            Some(callee) if names.is_empty() && self.is_said_by_the_call(stack, callee) => String::new(),
-            Some(_) if names.is_empty() && self.finding.is_work_on_memory && stack.role == Role::Loser => {
-                String::new()
-            }
-            Some(callee) if names.is_empty() => format!(" in {}", name(callee)),
-            Some(callee)
-                if stack.is_running
-                    && self.finding.kernel.is_none()
-                    && self.finding.cause != Cause::Gc
-                    && !self.finding.is_work_on_memory =>
-            {
-                format!(" in {}, calling {}", names.join(" ← "), name(callee))
-            }
-            _ if !names.is_empty() => format!(" in {}", names.join(" ← ")),
-            // The modules of an import are in its sentence already.
-            _ if stack.is_running && !spot.modules.is_empty() && self.finding.cause != Cause::Imports => {
-                let with_share = |&(module, percent): &(u32, u64)| {
-                    let name = printable(module_label(Some(&code.functions.modules[module as usize])));
-                    format!("{} ({percent}%)", self.short(&name))
-                };
-                format!(" in {}", listed(spot.modules.iter().map(with_share), usize::MAX, ", ", " and "))
-            }
-            _ => String::new(),
-        }
-    }
-}
-
-/// The file, without its folder, and the line of the spot's innermost function: `json.c:41`.
-fn source_line(code: &Code, spot: &HotSpot) -> Option<String> {
-    let function = *spot.functions.first()?;
-    let symbol = steps(code, spot.stack).find(|step| step.function == function)?.symbol?;
-    let file = symbol.file.as_deref()?.rsplit(['/', '\\']).next()?;
-    Some(printable(&format!("{file}:{}", symbol.line?)))
 }

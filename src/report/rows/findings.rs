@@ -14,7 +14,7 @@ use crate::report::findings;
 use crate::report::table::Kind::{Duration, Formatted, Instant, Text};
 use crate::report::table::{Column, Row};
 use crate::report::text::printable;
-use crate::report::{cgroups, explain, units};
+use crate::report::{cgroups, explain, info, units};
 
 const MAX_COMMAND_WIDTH: usize = 140;
 
@@ -94,6 +94,9 @@ impl Row for FindingRow<'_> {
             Column::for_programs("lasts_throughout", |row| row.finding.lasts_throughout.into()),
             Column::for_programs("cgroup", |row| {
                 cgroups::to_json(row.loaded, row.finding.loser, row.finding.worst)
+            }),
+            Column::for_programs("at_wall_clock", |row| {
+                info::wall_clock(row.loaded.timeline, row.finding.worst.from).into()
             }),
         ]
     }

@@ -190,3 +190,26 @@ fn unprivileged_recordings_of_commands_lead_with_their_causes() {
         assert!(words.iter().all(|word| first["summary"].as_str().unwrap().contains(word)), "{first}");
     }
 }
+
+/// These are recordings of the scenes in tests/scenes/blind, whose sources show each cause.
+#[test]
+fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
+    let queue =
+        "Only about 2 threads worked at a time, while 14 waited their turn in Checkout$StockClient.borrow";
+    for (name, wanted, unwanted) in [
+        ("curl-dead-mirror", "(127.0.0.1:28504/", "28505"),
+        ("git-commit-hook", "It ran under xargs ← pre-commit ← git.", "← run"),
+        ("gzip-busy-neighbour", "something that was not recorded", "cat"),
+        ("java-small-pool", queue, "several at once"),
+        ("make-recursive-variable", "sha256sum (", "It ran under"),
+        ("node-leftover-timer.sampled", "until a timer was due", "likely for"),
+        ("perl-ignored-stop", "(mailer.pl) did not exit until then", "timer"),
+        ("py-split-request", "delayed ACK", "fewer requests"),
+        ("redis-keys-scan", "(keys)", "delayed ACK"),
+    ] {
+        let file = File::copy_of(&project(&format!("tests/fixtures/commands/{name}.data.zst")));
+        let first = file.findings("").remove(0);
+        let text = format!("{} {}", first["summary"], first["remedy"]);
+        assert!(text.contains(wanted) && !text.contains(unwanted), "{name}: {text}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod commands;
 mod driven;
+mod fleet;
 mod guest;
 mod invisible;
 mod programs;

@@ -42,3 +42,20 @@ fn a_wait_with_no_timeout_is_followed_even_if_its_length_is_round() {
     let finding = file.findings("").remove(0);
     assert!(finding["functions"].to_string().contains("work_until"), "{finding}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open"]
+fn a_neighbour_that_was_not_recorded_is_named() {
+    play(&["blind", "gzip-busy-neighbour"]);
+    play(&["blind", "gzip-busy-neighbour", "--no-perf"]);
+}
+
+#[test]
+#[ignore = "needs perf_event_open and a C compiler"]
+fn threads_at_a_barrier_do_not_wait_their_turn() {
+    let file = File::with_waits();
+    file.script("runlane record --force -o trace -- waits barrier");
+    let findings = file.findings("");
+    assert_eq!(findings[0]["cause"], "sleep", "{findings:?}");
+    assert!(!findings[0]["summary"].as_str().unwrap().contains("their turn"), "{findings:?}");
+}

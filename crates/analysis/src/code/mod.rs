@@ -12,6 +12,7 @@
 //! - `places`: finds when and where given code ran or waited.
 
 mod blocks;
+mod entries;
 mod flame;
 mod functions;
 mod holders;
@@ -26,12 +27,13 @@ mod vocabulary;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+pub use entries::ProfileEntry;
 pub use flame::{Flame, FlameNode};
 pub use functions::{Function, FunctionId, Functions};
 use holders::TidHolders;
 pub use mechanisms::Mechanism;
 pub use places::{CodeTarget, Places};
-pub use profile::{Depth, ProfileEntry, ProfileQuery, StackWeight, Weighed, Weighing, Weight, Who};
+pub use profile::{Depth, ProfileQuery, StackWeight, Weighed, Weighing, Weight, Who};
 pub use runtimes::Meaning;
 pub use stops::Stop;
 pub use tallies::{CodeWeight, by_function, by_module, by_path};

@@ -53,8 +53,12 @@ impl Group {
     /// The object that most of the group's time was spent on.
     pub fn object(&self, loaded: &LoadedTrace) -> Option<Object> {
         let objects = self.shares.iter().filter_map(|share| Some((share.step.label.object?, share.nanos)));
-        // A lock's waits that timed out name no holder, and the others do.
-        let held = heaviest(objects.clone().filter(|(object, _)| object.holder.is_some()));
+        // A lock's waits that timed out name no holder, and the others do. But a CPU with no holder was had by some
+        // thread that was not recorded, which one that had it briefly does not stand for.
+        let with_a_holder = objects.clone().filter(|(object, _)| object.holder.is_some());
+        let held_nanos: u64 = with_a_holder.clone().map(|(_, nanos)| nanos).capped_sum();
+        let is_mostly_unrecorded = self.key.cause == Cause::Overload && held_nanos < self.nanos / 2;
+        let held = heaviest(with_a_holder).filter(|_| !is_mostly_unrecorded);
         let (mut object, _) = held.or_else(|| heaviest(objects.clone()))?;
         let files = objects.clone().filter(|(other, _)| other.kind == ObjectKind::File);
         if let (ObjectKind::Device, Some((file, _))) = (object.kind, heaviest(files)) {

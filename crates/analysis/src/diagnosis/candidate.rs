@@ -155,6 +155,7 @@ impl Candidate {
             is_convoy: convoy.is_some(),
             inner_slice: None,
             small_core: None,
+            circumstance: None,
             steps: Vec::new(),
             stacks: Vec::new(),
         };

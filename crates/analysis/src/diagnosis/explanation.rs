@@ -415,6 +415,7 @@ impl Candidate {
             object_names: self.group.object_names(),
             inner_slice: self.inner_slice(loaded),
             small_core: self.small_core(loaded),
+            circumstance: self.circumstance(loaded),
             steps: walker.steps,
             ..self.finding
         }

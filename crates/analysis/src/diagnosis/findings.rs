@@ -5,7 +5,7 @@ use runlane_model::timeline::Timeline;
 use runlane_trace::event::{Span, ThreadIndex, WaitTarget};
 use serde::{Deserialize, Serialize};
 
-use super::{FindingStack, InnerSlice, KernelCounts, Occasion, Route, Step, SubjectKind};
+use super::{Circumstance, FindingStack, InnerSlice, KernelCounts, Occasion, Route, Step, SubjectKind};
 use crate::LoadedTrace;
 use crate::code::Mechanism;
 use crate::graph::ThreadWait;
@@ -81,6 +81,7 @@ pub struct Finding {
     pub inner_slice: Option<InnerSlice>,
     /// Set if most of the time was running on such a core.
     pub small_core: Option<SmallCore>,
+    pub circumstance: Option<Circumstance>,
     /// The path of the worst occurrence.
     pub steps: Vec<Step>,
     pub stacks: Vec<FindingStack>,

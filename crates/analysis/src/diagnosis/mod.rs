@@ -18,6 +18,7 @@ mod baselines;
 mod breakdown;
 mod build;
 mod candidate;
+mod circumstances;
 mod contrast;
 mod explanation;
 mod findings;
@@ -37,6 +38,7 @@ mod subjects;
 
 pub use breakdown::{BreakdownRow, ByCause};
 pub use build::{Build, Command};
+pub use circumstances::Circumstance;
 pub use explanation::{AccountedSubject, Explanation, Limit, explain};
 pub use findings::{Finding, Outliers};
 pub(crate) use groups::heaviest;

@@ -69,7 +69,7 @@ fn handler(code: &Code, stack: StackId) -> Option<FunctionId> {
 }
 
 impl Candidate {
-    fn longest_shares(&self) -> Vec<&Share> {
+    pub(super) fn longest_shares(&self) -> Vec<&Share> {
         let mut shares: Vec<&Share> = self.group.shares.iter().collect();
         shares.sort_by_key(|share| Reverse(share.nanos));
         shares.truncate(EXAMINED_STEPS);

@@ -16,6 +16,8 @@ use crate::code::{Layer, WaitKind};
 const MAX_EARLY_NANOS: u64 = 100_000;
 /// Each end of an interval that was estimated from samples is off by up to about half of this.
 pub const SAMPLED_ERROR_NANOS: u64 = 12_000_000;
+/// The recorder looks less often while nothing moves, so a long wait may seem shorter by one part in this many.
+const SPARSE_ERROR_DIVISOR: u64 = 50;
 
 /// Whether a wait was ended by its own timeout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,7 +120,7 @@ impl LoadedTrace<'_> {
             Timeout::At(time) => time - if is_borrowed { seen.span.from } else { wait.from },
         };
         let error = if self.timeline.has_sampled_states {
-            SAMPLED_ERROR_NANOS.min(limit / 4)
+            SAMPLED_ERROR_NANOS.min(limit / 4).max(limit / SPARSE_ERROR_DIVISOR)
         } else {
             MAX_EARLY_NANOS
         };

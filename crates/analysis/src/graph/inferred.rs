@@ -259,6 +259,7 @@ fn child_that_ended(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Op
             && !loaded.serves_runtime(child)
             && !went_down_with_its_process(child)
             && !is_own_process_ending(child)
+            && !sampled::is_woken_only_to_end(loaded, child, thread, wait)
     })
 }
 

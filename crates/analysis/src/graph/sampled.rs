@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use runlane_trace::event::{Span, State, ThreadIndex, Tid, Time, WaitTarget};
 
 use super::inferred::{PossibleWakers, is_left_running};
-use super::{Link, Proof, SAMPLED_ERROR_NANOS, WaitCall};
+use super::{Expiry, Link, Proof, SAMPLED_ERROR_NANOS, WaitCall};
 use crate::LoadedTrace;
 use crate::policy::POLICY;
 
@@ -36,6 +36,30 @@ pub fn can_follow(loaded: &LoadedTrace, link: Link, wait: Span) -> bool {
     let around = Span::new(wait.from.shifted(-(SAMPLED_ERROR_NANOS as i64)), wait.to + SAMPLED_ERROR_NANOS);
     let (running, ready) = loaded.timeline.history(link.thread).running_and_ready(around);
     link.proof == Proof::Awaited || running + ready > around.nanos() - around.nanos() / POLICY.major_divisor
+}
+
+/// Whether `other` slept with no timeout through all of `wait`, and then ended along with the waiter's process. Sampled
+/// times do not show that it was woken after the waiter, by that end.
+pub fn is_woken_only_to_end(
+    loaded: &LoadedTrace,
+    other: ThreadIndex,
+    waiter: ThreadIndex,
+    wait: Span,
+) -> bool {
+    let timeline = loaded.timeline;
+    let exits = timeline.thread(other).exited.zip(timeline.thread(waiter).exited);
+    let ends_with_it = timeline.has_sampled_states
+        && timeline.is_main_thread(waiter)
+        && timeline.thread(other).process == timeline.thread(waiter).process
+        && exits.is_some_and(|(exit, waiters_exit)| exit >= waiters_exit);
+    ends_with_it
+        && loaded.thread_wait_at(other, wait.middle()).is_some_and(|its_wait| {
+            its_wait.span.from <= wait.from + SAMPLED_ERROR_NANOS
+                && its_wait.span.to >= wait.to
+                && its_wait
+                    .call
+                    .is_some_and(|call| call.target == WaitTarget::Futex && call.expiry == Expiry::Never)
+        })
 }
 
 /// Of the threads that ran as the wait ended, the one that worked most during it, or else the nearest.
@@ -79,7 +103,11 @@ pub fn link(
         let mut nearest_first: Vec<(u64, ThreadIndex)> = equals.iter().filter_map(with_distance).collect();
         nearest_first.sort_by_key(|&(distance, _)| distance);
         let mut threads = nearest_first.into_iter().map(|(_, other)| other);
-        threads.find(|&other| !is_left_running(timeline, other, thread, wait) && !joins_the_waiter(other))
+        threads.find(|&other| {
+            !is_left_running(timeline, other, thread, wait)
+                && !joins_the_waiter(other)
+                && !is_woken_only_to_end(loaded, other, thread, wait)
+        })
     });
     let link = waker.map(|thread| Link { thread, proof: Proof::Coincidence });
     link.filter(|&link| can_follow(loaded, link, wait))

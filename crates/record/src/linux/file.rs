@@ -101,6 +101,7 @@ pub fn surround(events: &[PerfEvent], opened: &[OpenedEvent], cpus: &[u32]) -> F
     FileMetadata {
         events: written_events,
         formats,
+        host: system.nodename().to_string_lossy().into_owned(),
         release: system.release().to_string_lossy().into_owned(),
         architecture: system.machine().to_string_lossy().into_owned(),
         cpus: [cpus.last().map_or(0, |last| last + 1), cpus.len() as u32],

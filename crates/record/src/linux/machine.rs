@@ -84,6 +84,11 @@ pub fn stat_of(task: Task) -> Option<Stat> {
     Stat::from_file(format!("/proc/{}/task/{}/stat", task.pid, task.tid)).ok()
 }
 
+/// Like [`stat_of`], with the times of all the process's threads together.
+pub fn stat_of_process(pid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
+}
+
 pub fn is_kernel_thread(stat: &Stat) -> bool {
     stat.flags & libc::PF_KTHREAD as u32 != 0
 }

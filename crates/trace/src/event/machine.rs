@@ -7,6 +7,9 @@ use super::{Tid, Time};
 pub const ROOT_CGROUP: &str = "/";
 /// The counter of the time in which a hypervisor ran something else, in microseconds and summed over the CPUs.
 pub const STOLEN_COUNTER: &str = "stolen_usec";
+/// Starts the name of a counter of the CPU time that an unrecorded program used while recorded threads queued for a
+/// CPU, in microseconds. The program's name follows.
+pub const OUTSIDER_COUNTER_PREFIX: &str = "unrecorded_cpu_usec ";
 
 /// A thread's process was seen in a cgroup.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,7 +26,7 @@ pub struct DiskName {
     pub time: Time,
     /// The device as disk requests give it, such as `254,16`.
     pub device: String,
-    /// Its name in `/dev`, such as `vdb`.
+    /// The disk's name in `/dev`, such as `vdb`.
     pub name: String,
     /// Empty if nothing on the disk is mounted.
     pub mount_point: String,

@@ -45,7 +45,10 @@ pub use coverage::{
 };
 pub use interval::{CpuSlice, Interval, Occupant, ReadyCause, State, ThreadIndex, Wake, Waker};
 pub use kinds::Kinds;
-pub use machine::{CgroupFigure, DiskName, Membership, ROOT_CGROUP, STOLEN_COUNTER, cgroup_and_ancestors};
+pub use machine::{
+    CgroupFigure, DiskName, Membership, OUTSIDER_COUNTER_PREFIX, ROOT_CGROUP, STOLEN_COUNTER,
+    cgroup_and_ancestors,
+};
 pub use mark::{MARKS_VERSION, MAX_MARK_CHARS, MAX_MARK_ID, Mark};
 pub use operating_system::OperatingSystem;
 pub use plan::{CpuEnds, CutPlan, LaneEnds, Origin, PlanSections, PlannedProcess, PlannedThread};

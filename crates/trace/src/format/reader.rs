@@ -65,6 +65,8 @@ pub struct Index {
     pub last: Option<Time>,
     /// Nanoseconds to add to a time in the trace to get Unix time.
     pub wall_offset: Option<i64>,
+    /// The name of the machine that was recorded.
+    pub host: Option<String>,
     /// The order of the chunks breaks ties between records with the same time.
     pub chunks: Vec<Chunk>,
     /// *Notices*: records found while indexing, which no chunk yields, such as losses of events.

@@ -2,7 +2,7 @@
 //!
 //! A trace has one *entry*, which is valid for one state of its file and one build of runlane. An entry has named
 //! *sections*. Each is a file `KEY.SECTION` that ends in a checksum, so sections can be added later and read alone.
-//! An inflated section of a debug file is an entry too. When the cache is full, whole entries are removed, the least recently used first.
+//! When the cache is full, whole entries are removed, the least recently used first.
 //!
 //! Nothing depends on the cache, so any failure only means that a section is missing.
 
@@ -50,11 +50,6 @@ impl FileStamp {
             (facts, metadata.dev(), metadata.ino(), metadata.ctime(), metadata.ctime_nsec())
         };
         FileStamp(XxHash3_128::oneshot(format!("{facts:?}").as_bytes()))
-    }
-
-    /// A stamp for what is derived from `bytes` alone, whichever file they are in.
-    pub fn of_content(bytes: &[u8]) -> FileStamp {
-        FileStamp(XxHash3_128::oneshot(bytes))
     }
 }
 
@@ -178,26 +173,6 @@ impl CacheEntry {
             .into_inner()
             .map_err(io::IntoInnerError::into_error)?;
         draft.finish(section).map(drop)
-    }
-
-    /// The bytes of a section. If it is missing, `make` gives them, and they are stored.
-    pub fn bytes_or(&self, section: &str, make: impl FnOnce() -> Option<Vec<u8>>) -> Option<Vec<u8>> {
-        let fetch = || {
-            let CheckedSection { content, .. } = self.open(section, &Monitor::default())?;
-            content.bytes(0, content.len())
-        };
-        if let Ok(bytes) = fetch() {
-            return Some(bytes);
-        }
-        let bytes = make()?;
-        let store = || {
-            let mut draft = self.draft()?;
-            draft.make_room(bytes.len() as u64)?;
-            draft.write_all(&bytes)?;
-            draft.finish(section)
-        };
-        let _ = store();
-        Some(bytes)
     }
 
     /// Starts a section that is written piece by piece.

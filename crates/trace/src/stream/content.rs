@@ -45,6 +45,8 @@ pub struct Metadata {
     pub advice: Option<String>,
     /// Unix time minus trace time, in nanoseconds.
     pub wall_offset: Option<i64>,
+    /// The name of the machine that was recorded.
+    pub host: Option<String>,
     /// How many events were lost at a time that the trace does not give.
     pub unplaced_loss: u64,
     pub has_modules: bool,
@@ -68,6 +70,7 @@ impl Metadata {
             notes: index.notes.clone(),
             advice: index.advice.clone(),
             wall_offset: index.wall_offset,
+            host: index.host.clone(),
             unplaced_loss: index.unplaced_loss,
             has_modules: index.chunks.iter().any(|chunk| chunk.kinds.intersects(Kinds::MODULES)),
             has_unindexed_activity: reader.has_unindexed_activity(),

@@ -245,13 +245,9 @@ struct Outlet<Sink> {
 }
 
 impl<Sink> Outlet<Sink> {
-    /// Notes an event that is neither a switch nor a wake-up. Always inlined, since a call would force the event into memory.
+    /// Notes an event that is not the scheduler's. Always inlined, since a call would force the event into memory.
     #[inline(always)]
     fn note(&mut self, event: &Event) {
-        if event.kind().intersects(Kinds::SCHEDULER) {
-            Span::extend(&mut self.scheduler_span, event.time());
-            return;
-        }
         if event.dates_the_recording() {
             Span::extend(&mut self.fallback_span, event.time());
         }
@@ -270,27 +266,13 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
     /// Always inlined, so that where the kind of event is known, the event is built straight into the sink's buffer.
     #[inline(always)]
     fn emit(&mut self, event: Event) {
-        // Each common kind is made again in its own arm. An event that might have to be dropped is first built on the
-        // stack, and copying it from there stalls.
-        match event {
-            Event::Switch(switch) => {
-                Span::extend(&mut self.scheduler_span, switch.time);
-                if self.flow.is_continue() {
-                    self.flow = (self.sink)(Event::Switch(switch));
-                }
-            }
-            Event::WakeUp(wake_up) => {
-                Span::extend(&mut self.scheduler_span, wake_up.time);
-                if self.flow.is_continue() {
-                    self.flow = (self.sink)(Event::WakeUp(wake_up));
-                }
-            }
-            other => {
-                self.note(&other);
-                if self.flow.is_continue() {
-                    self.flow = (self.sink)(other);
-                }
-            }
+        if event.kind().intersects(Kinds::SCHEDULER) {
+            Span::extend(&mut self.scheduler_span, event.time());
+        } else {
+            self.note(&event);
+        }
+        if self.flow.is_continue() {
+            self.flow = (self.sink)(event);
         }
     }
 }

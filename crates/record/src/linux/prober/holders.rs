@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 
 use runlane_trace::base::bytes::text;
-use runlane_trace::base::command_line::telling_argument;
+use runlane_trace::base::command_line::{telling_argument, title};
 use rustc_hash::FxHashMap;
 
 use super::MILLISECOND;
@@ -25,6 +25,8 @@ const REST_FACTOR: u64 = 100;
 const MAX_SEARCH_NANOS: u64 = 30 * MILLISECOND;
 /// Parents can seem to form a cycle while pids are reused.
 const MAX_GENERATIONS: usize = 64;
+/// A longer title would crowd a finding's sentence.
+const MAX_TITLE_BYTES: usize = 100;
 
 /// Who has a lock, or is at the other end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +42,9 @@ pub struct Holder {
 /// `None` if the process is gone, or is hidden.
 pub fn process(pid: u32) -> Option<Holder> {
     let program = machine::name_of(pid)?;
-    let name = match telling_argument(&text(&machine::command_line(pid))) {
+    let line = text(&machine::command_line(pid));
+    let short_title = title(&line).filter(|title| title.len() <= MAX_TITLE_BYTES);
+    let name = match short_title.or_else(|| telling_argument(&line)) {
         Some(argument) if argument != program => format!("{program} ({argument})"),
         _ => program,
     };

@@ -9,6 +9,7 @@
 //! - `waits` describes a blocked thread, with `descriptors`, `sockets`, `tcp_trouble`, `locks`, `polling` and `holders`.
 //! - `runtime_search` attaches to a language's runtime, which then adds to each look.
 //! - `cgroups` follows processes' cgroups, and reads their limits and pressure.
+//! - `outsiders` finds the unrecorded programs that have the CPUs.
 //! - `files` reads `/proc`, and `socket_tables` the kernel's lists of sockets.
 
 mod cgroups;
@@ -17,6 +18,7 @@ mod discovery;
 mod files;
 mod holders;
 mod locks;
+mod outsiders;
 mod pacing;
 mod polling;
 mod process;
@@ -34,6 +36,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use self::cgroups::CgroupWatch;
 use self::discovery::{Discovery, NewTask};
+use self::outsiders::OutsiderWatch;
 use self::pacing::{BUSY_INTERVAL_NANOS, Pacer, mean_interval};
 use self::process::WatchedProcess;
 use self::thread::{Arrival, WatchedThread};
@@ -87,6 +90,8 @@ pub struct Prober {
     processes: BTreeMap<u32, WatchedProcess>,
     discovery: Discovery,
     cgroups: CgroupWatch,
+    /// `None` if the whole machine is recorded.
+    outsiders: Option<OutsiderWatch>,
     sweep: Sweep,
 }
 
@@ -99,6 +104,7 @@ impl Prober {
             processes: BTreeMap::new(),
             discovery: discovery.of(target == Target::Machine, marker_setting),
             cgroups: CgroupWatch::new(&target),
+            outsiders: (target != Target::Machine).then(OutsiderWatch::default),
             sweep: Sweep {
                 sees_kernel,
                 replaces_perf,
@@ -161,6 +167,9 @@ impl Prober {
         }
         self.processes.retain(|_, process| process.thread_count() > 0);
         self.cgroups.follow(&self.processes, self.sweep.is_last, &mut self.sweep.out);
+        if let Some(outsiders) = &mut self.outsiders {
+            outsiders.follow(&self.processes, &mut self.sweep.out);
+        }
         has_moved
     }
 

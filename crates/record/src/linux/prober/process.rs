@@ -136,6 +136,11 @@ impl WatchedProcess {
         self.threads.values().map(WatchedThread::moved_at).max().unwrap_or(0)
     }
 
+    /// Each thread's tid, with its total of ready time.
+    pub fn ready_totals(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.threads.iter().map(|(&tid, thread)| (tid, thread.ready_total()))
+    }
+
     pub fn has_runtime(&self) -> bool {
         self.program.runtime.found.is_some()
     }

@@ -22,7 +22,7 @@ const USAGE_INTERVAL_NANOS: u64 = 100 * MILLISECOND;
 /// The usage of a thread that ran for less than this since the last report is left for a later one.
 const MIN_REPORTED_RUNNING_NANOS: u64 = 10 * MILLISECOND;
 /// The unit of the times in `stat`.
-const STAT_TICK_NANOS: u64 = 10 * MILLISECOND;
+pub const STAT_TICK_NANOS: u64 = 10 * MILLISECOND;
 /// The age at which a lasting wait is first described again.
 const FIRST_REVISIT_NANOS: u64 = 25 * MILLISECOND;
 /// A lock passes from holder to holder while a thread waits for it, so that wait is described at least this often.
@@ -164,6 +164,11 @@ impl WatchedThread {
 
     pub fn moved_at(&self) -> u64 {
         self.moved_at
+    }
+
+    /// The kernel's total of the thread's ready time, as of the last look.
+    pub fn ready_total(&self) -> u64 {
+        self.states.last().ready
     }
 
     pub fn state(&self) -> ThreadState {

@@ -57,6 +57,7 @@ pub fn open(source: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Falli
         saved.get_or_scan("buffers", || FileScan::read(source, &header, monitor))?;
     index.problems = problems;
     index.last = scans.iter().map(|scan| scan.last_time).max();
+    index.host = scans.iter().find_map(|scan| scan.host.clone());
     index.stored = stored_in(&scans);
     // The number of wait reasons is worked out from thread exits. A cut may hold none, so it stores the number that its
     // source had.

@@ -34,6 +34,7 @@ pub mod hook {
     pub const COMPACT_BATCH: u16 = 0x0525;
     pub const READY_THREAD: u16 = 0x0532;
     pub const THREAD_SET_NAME: u16 = 0x0548;
+    pub const CONFIG_CPU: u16 = 0x0B0A;
     pub const MARK: u16 = 0x0F22;
     pub const SAMPLE: u16 = 0x0F2E;
     pub const MESSAGE_ISR: u16 = 0x0F32;

@@ -20,6 +20,7 @@ use super::contents::BufferContents;
 use super::decode::kinds_of;
 use super::header::EtlClock;
 use super::marks::{self, OwnMark};
+use super::payload::utf16_text;
 use super::providers::ProviderEvent;
 use super::record::{
     CUT_BLOCK, Class, DOTNET, DOTNET_RUNDOWN, EVENT_DESCRIPTIONS, EtlEvent, EventIter, Guid, IMAGE_ID,
@@ -35,6 +36,8 @@ use crate::event::{Kinds, Mark, ProblemKind, Problems, Tid, Time};
 const MAX_RUN_WEIGHT: u32 = 4096;
 /// This many bytes of other events, such as samples and their stacks, end a run, so that a load need not read them.
 const MAX_GAP_BYTES: usize = 16 << 10;
+/// In the configuration event for the CPUs, the computer's name follows five 32-bit numbers.
+const COMPUTER_NAME_OFFSET: usize = 20;
 
 /// What the scan found in one buffer. The fields that are not serialized are moved elsewhere before the index is saved.
 #[derive(Default, Serialize, Deserialize)]
@@ -53,6 +56,8 @@ pub struct BufferScan {
     pub marks: Vec<Mark>,
     /// A later release of runlane saved a mark that this one cannot read.
     pub has_newer_marks: bool,
+    /// The computer's name, if the buffer has the event that gives it.
+    pub host: Option<String>,
     /// This buffer's share of the blocks that describe a cut.
     pub cut_block: Vec<u8>,
     #[serde(skip)]
@@ -175,6 +180,9 @@ impl BufferScanner<'_> {
             }
             Class::Kernel(hook::SAMPLE_INTERVAL_CHANGE..=hook::SAMPLING_END) => {
                 scan.contents.has_stack_definitions = true
+            }
+            Class::Kernel(hook::CONFIG_CPU) => {
+                scan.host = event.payload.get(COMPUTER_NAME_OFFSET..).and_then(utf16_text)
             }
             Class::Kernel(hook) if hook::names_a_file(hook) => scan.contents.has_descriptions = true,
             Class::Kernel(hook) => scan.contents.has_activity |= activity::is_activity(hook),

@@ -13,7 +13,7 @@ use crate::base::bytes::{u32_at, until_nul};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
 use crate::format::linux::{Comm, KernelEvent, ListedProcess, Switch, Task};
 use crate::format::payloads::Payload;
-use crate::format::reader::{Body, Decoded, Record};
+use crate::format::reader::{Decoded, Record};
 use crate::format::step::ActivityStep;
 
 /// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`facts_of_samples`].
@@ -88,29 +88,26 @@ fn tracepoint(
     out: &mut Decoded,
 ) -> Option<()> {
     let stamped = perf.on_host(stamp.task(), stamp.time());
-    let count_before = out.records.len();
-    perf.tracepoints.decode(
-        payload,
-        wanted,
-        &mut out.payloads,
-        #[inline(always)]
-        |running, event| {
-            // The payload's tid wins, since the sample's is -1 for a dying thread.
-            let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
-            Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
-        },
-    )?;
-    // runlane's recorder knows only its own namespace's ids, so the payloads that it wrote lack the host's ids. They are
-    // mended after the push, since borrowing the event would force every event into memory first.
-    let is_in_container = perf.namespace.is_some();
-    if is_in_container
-        && stamp.attr.is_own_tracepoint()
-        && let Some(Record { body: Body::Linux(record), .. }) = out.records.get_mut(count_before)
-    {
-        record.task = stamped;
-        translate_own_ids(perf, stamp, &mut record.event);
-    }
-    Some(())
+    perf.tracepoints
+        .decode(
+            payload,
+            wanted,
+            &mut out.payloads,
+            #[inline(always)]
+            |running, mut event| {
+                // The payload's tid wins, since the sample's is -1 for a dying thread.
+                let mut task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
+                // runlane's recorder knows only its own namespace's ids, so the payloads that it wrote lack the
+                // host's ids.
+                let is_in_container = perf.namespace.is_some();
+                if is_in_container && stamp.attr.is_own_tracepoint() {
+                    task = stamped;
+                    translate_own_ids(perf, stamp, &mut event);
+                }
+                Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
+            },
+        )
+        .map(drop)
 }
 
 /// Replaces a container's ids with the host's, in an event that runlane's recorder wrote.

@@ -39,6 +39,7 @@ pub const SECTION_BYTES: u64 = 16;
 pub mod feature {
     pub const TRACING_DATA: u64 = 1;
     pub const BUILD_IDS: u64 = 2;
+    pub const HOST: u64 = 3;
     #[cfg(target_os = "linux")]
     pub const RELEASE: u64 = 4;
     pub const ARCHITECTURE: u64 = 6;
@@ -279,6 +280,12 @@ impl Header {
         let bytes = self.features.get(&bit).cloned().unwrap_or_default();
         let size = limits::check_record("a description in its header", bytes.end - bytes.start)?;
         Ok(source.bytes(bytes.start, size as u64)?)
+    }
+
+    /// Reads a feature that is one string. Empty if the file lacks the feature.
+    pub fn text_feature(&self, source: &Source, bit: u64) -> Fallible<String> {
+        // The string follows its 32-bit length.
+        Ok(text(until_nul(self.feature(source, bit)?.get(4..).unwrap_or_default())))
     }
 
     /// The wall clock and the trace's clock at one instant, in nanoseconds, if the file has them.

@@ -14,7 +14,6 @@ use super::file::{PerfFile, StackIndex, SwitchSource};
 use super::header::{self, Header, feature};
 use super::scan::{self, RecordScan};
 use super::{gather, guess, purpose, record, trailer};
-use crate::base::bytes::{text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::{limits, parallel};
@@ -111,9 +110,8 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
     if !scanned.problems.has(ProblemKind::Damaged) {
         perf.skippable_runs = scanned.skippable_runs;
     }
-    let machine = perf.header.feature(&perf.source, feature::ARCHITECTURE)?;
-    // The string follows its 32-bit length.
-    perf.legend.machine = text(until_nul(machine.get(4..).unwrap_or_default()));
+    perf.legend.machine = perf.header.text_feature(&perf.source, feature::ARCHITECTURE)?;
+    index.host = Some(perf.header.text_feature(&perf.source, feature::HOST)?).filter(|name| !name.is_empty());
     perf.stacks = StackIndex {
         chunks: scanned.stack_chunks,
         sampled_events: scanned.sampled_events,

@@ -27,6 +27,7 @@ pub struct FileMetadata {
     pub events: Vec<WrittenEvent>,
     /// Each system's tracepoint descriptions.
     pub formats: BTreeMap<String, Vec<String>>,
+    pub host: String,
     pub release: String,
     pub architecture: String,
     /// The number of CPUs that the machine may have, then the number that are online.
@@ -94,7 +95,7 @@ impl FileMetadata {
 
     /// Each feature's bit and data. The last one's size can later be stretched to cover data that runlane appends, such
     /// as marks.
-    fn features(&self) -> [(u64, Vec<u8>); 7] {
+    fn features(&self) -> [(u64, Vec<u8>); 8] {
         const CLOCK_DATA_VERSION: usize = 1;
         const MONOTONIC: usize = 1;
         let described = |event: &WrittenEvent| {
@@ -107,6 +108,7 @@ impl FileMetadata {
         ];
         [
             (feature::TRACING_DATA, self.tracing_data()),
+            (feature::HOST, string(&self.host)),
             (feature::RELEASE, string(&self.release)),
             (feature::ARCHITECTURE, string(&self.architecture)),
             (feature::CPU_COUNT, self.cpus.iter().flat_map(|count| count.to_le_bytes()).collect()),

@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 
 use super::clock::TraceClock;
-use super::metadata::{DatMetadata, description, option};
+use super::metadata::{DatMetadata, description};
 use super::page::{PageLayout, RingPage};
 use super::section;
 use super::stack_layouts::StackEventLayouts;
 use super::versions::read_metadata;
-use crate::base::bytes::{Cursor, text, until_nul};
+use crate::base::bytes::{Cursor, text};
 use crate::base::error::Fallible;
 use crate::event::{Problems, Time};
 use crate::format::linux::KernelNames;
@@ -93,9 +93,7 @@ impl TraceDat {
                 read_metadata(&self.source, with_symbols, &mut Problems::default()).unwrap_or_default();
             // Both descriptions start with a 32-bit length.
             let text_of = |index: usize| text(metadata.descriptions[index].get(4..).unwrap_or_default());
-            let uname =
-                metadata.option(option::UNAME).next().map(|uname| text(until_nul(uname))).unwrap_or_default();
-            let machine = uname.split_whitespace().next_back().unwrap_or_default().to_owned();
+            let machine = metadata.uname().split_whitespace().next_back().unwrap_or_default().to_owned();
             let kallsyms = Kallsyms::parse(&text_of(description::KALLSYMS));
             let mut legend = KernelNames { kallsyms, machine, ..KernelNames::default() };
             legend.learn_strings(&text_of(description::PRINTK_STRINGS));

@@ -64,6 +64,8 @@ pub fn open(file: &Source, saved: &mut SavedIndex, monitor: &Monitor) -> Fallibl
     index.cpus = trace.metadata.cpus;
     index.clues.may_omit_cpus = Some(index.cpus);
     index.wall_offset = if trace.clock.is_wall_clock { Some(0) } else { None };
+    // The option has the system, the host, the release and the architecture.
+    index.host = trace.metadata.uname().split_whitespace().nth(1).map(str::to_owned);
 
     let extents = trace.divide_all_cpus(saved, monitor, &mut index.problems)?;
     let plain_bytes: u64 = extents.iter().map(|(.., extent)| extent.plain_bytes).sum();

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use super::section::Compression;
-use crate::base::bytes::{Cursor, Endian};
+use crate::base::bytes::{Cursor, Endian, text, until_nul};
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::limits;
 use crate::format::linux::tracepoint::Tracepoints;
@@ -82,6 +82,11 @@ pub fn check_page_size(size: u32) -> Fallible<usize> {
 }
 
 impl DatMetadata {
+    /// The words of `uname` on the recorded machine, or nothing.
+    pub fn uname(&self) -> String {
+        self.option(option::UNAME).next().map(|uname| text(until_nul(uname))).unwrap_or_default()
+    }
+
     /// The data of every option with the `wanted` id.
     pub fn option(&self, wanted: u16) -> impl Iterator<Item = &[u8]> {
         self.options.iter().filter(move |(id, _)| *id == wanted).map(|(_, data)| &data[..])

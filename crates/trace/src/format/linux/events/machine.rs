@@ -10,7 +10,7 @@ use crate::format::step::ActivityStep;
 
 /// Perfetto has no field numbers for these events.
 const NOT_IN_PERFETTO: u32 = 0;
-/// As a counter's pid or tid.
+/// The pid or tid of a counter that belongs to no process or thread.
 const NO_OWNER: i32 = -1;
 
 /// A thread was waiting when the recording began. It becomes a switch into that wait, which does not count as one.
