@@ -21,6 +21,8 @@ pub fn missing_switches(trace: &Trace, timeline: &Timeline) -> Option<String> {
     }
     let how = if timeline.is_windows() {
         "`wpr -start CPU` or `xperf -on PROC_THREAD+CSWITCH+DISPATCHER`"
+    } else if trace.format_name() == "perfetto" {
+        "`runlane record --android`, or with Perfetto's ftrace event sched/sched_switch"
     } else {
         "`runlane record`, `perf sched record` or `trace-cmd record -e sched`"
     };

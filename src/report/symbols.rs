@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use runlane_analysis::code::{Code, Weighing};
 use runlane_symbols::MissingSymbols;
 use runlane_trace::event::Tid;
-use runlane_trace::stacks::{Module, ModuleId, ModuleKind, StackId, StackRole, Unit, base_name};
+use runlane_trace::stacks::{Module, ModuleId, ModuleKind, StackId, StackRole, Unit};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
@@ -97,10 +97,7 @@ fn reason(module: &Module, lack: &MissingSymbols) -> String {
         MissingSymbols::OtherBuild(path) => format!("{} is of another build than the one recorded; {remedy}", path.display()),
         MissingSymbols::Unreadable(path, why) => format!("{} cannot be used: {why}", path.display()),
         MissingSymbols::NoBinary(path) => format!("{} needs its binary too; name that folder with --symbols", path.display()),
-        MissingSymbols::Stripped(path) => format!(
-            "{} has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols uses the servers in DEBUGINFOD_URLS",
-            base_name(&path.to_string_lossy())
-        ),
+        MissingSymbols::Stripped => "the binary has no debug information; name its debug file's folder with --symbols, or a server with --debuginfod; --fetch-symbols uses the servers in DEBUGINFOD_URLS".to_owned(),
     }
 }
 

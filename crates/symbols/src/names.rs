@@ -24,8 +24,8 @@ pub enum MissingSymbols {
     Unreadable(PathBuf, String),
     /// Only this debug file was found. The binary is needed too, to relate the frames' offsets to addresses.
     NoBinary(PathBuf),
-    /// This file is of the right build, but has no debug information, and may name only what it exports.
-    Stripped(PathBuf),
+    /// The binary is of the right build, but has no debug information, and may name only what it exports.
+    Stripped,
 }
 
 impl MissingSymbols {

@@ -83,7 +83,7 @@ pub fn pdb_of_binary(path: &Path, stamp: PeStamp) -> Result<PdbId, MissingSymbol
     if actual_stamp != Some(stamp) {
         return Err(MissingSymbols::OtherBuild(path.to_owned()));
     }
-    let named = file.pdb_info().ok().flatten().ok_or_else(|| MissingSymbols::Stripped(path.to_owned()))?;
+    let named = file.pdb_info().ok().flatten().ok_or(MissingSymbols::Stripped)?;
     Ok(PdbId { path: text(named.path()), guid: named.guid(), age: named.age() })
 }
 

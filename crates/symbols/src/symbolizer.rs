@@ -228,11 +228,8 @@ impl Symbolizer {
         };
         let has_dwarf = found.files().any(|file| file.has_dwarf);
         // A stripped Go program still has its functions and lines.
-        let reason = if has_dwarf || files.iter().any(go::is_go) {
-            None
-        } else {
-            Some(MissingSymbols::Stripped(path))
-        };
+        let reason =
+            if has_dwarf || files.iter().any(go::is_go) { None } else { Some(MissingSymbols::Stripped) };
         let companions = CompanionFiles { symbolizer: self, module, found: &found };
         Ok((dwarf::resolve(&files, &companions, &addresses, monitor), reason))
     }

@@ -6,15 +6,12 @@ use runlane_analysis::LoadedTrace;
 use runlane_analysis::diagnosis::{
     Cause, Circumstance, Finding, FindingStack, ObjectKind, Role, SubjectKind,
 };
-use runlane_trace::event::{ThreadIndex, Tid};
+use runlane_trace::event::ThreadIndex;
 use runlane_trace::format::linux::CallShape;
 
 use super::sentences::{Brevity, Wording, thread_name};
 use crate::report::explain;
 use crate::report::units::{count, counted};
-
-/// Parents can form a cycle where pids are reused.
-const MAX_GENERATIONS: usize = 64;
 
 /// Whether the time was an event loop's wait for its next timer.
 pub(super) fn is_for_a_loops_timer(loaded: &LoadedTrace, finding: &Finding) -> bool {
@@ -66,13 +63,8 @@ impl Wording<'_> {
         {
             return String::new();
         }
-        let parent = |&thread: &ThreadIndex| {
-            let pid = timeline.process_of(thread)?.origin.parent?;
-            loaded.activity.threads.at(Tid(pid.0), timeline.thread(thread).started?)
-        };
         // The last of them is the command itself, which the user knows.
-        let mut ancestors: Vec<ThreadIndex> =
-            std::iter::successors(parent(&finding.loser), parent).take(MAX_GENERATIONS).collect();
+        let mut ancestors: Vec<ThreadIndex> = loaded.ancestors(finding.loser).collect();
         ancestors
             .retain(|&ancestor| timeline.has_lane(ancestor) && timeline.thread(ancestor).exited.is_some());
         ancestors.pop();
@@ -81,6 +73,12 @@ impl Wording<'_> {
         names.dedup();
         names.truncate(brevity.max_functions);
         if names.is_empty() { String::new() } else { format!(" It ran under {}.", names.join(" ← ")) }
+    }
+
+    /// A sentence, after a space, on where the user's script waited for the loser's process, or nothing.
+    pub(super) fn waiting_ancestor(&self) -> String {
+        let Some(stack) = self.stack(Role::Ancestor) else { return String::new() };
+        format!(" {} waited for that{}.", thread_name(self.loaded, stack.thread), self.place_of(stack))
     }
 }
 

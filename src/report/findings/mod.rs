@@ -80,7 +80,7 @@ pub fn stack_heading(loaded: &LoadedTrace, stack: &FindingStack) -> String {
         Role::Interrupt => "is interrupted by",
         _ if stack.is_running => "runs mostly in",
         Role::Victim | Role::Loser => "is off the CPU in",
-        Role::Holder | Role::Culprit => "meanwhile is off the CPU in",
+        Role::Holder | Role::Culprit | Role::Ancestor => "meanwhile is off the CPU in",
     };
     format!("{} {verb}", thread_name(loaded, stack.thread))
 }

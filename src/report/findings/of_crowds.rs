@@ -4,6 +4,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use runlane_analysis::LoadedTrace;
+use runlane_analysis::diagnosis::Finding;
 use runlane_analysis::policy::POLICY;
 use runlane_trace::event::Span;
 
@@ -20,6 +22,12 @@ const MAX_NAMED_PROGRAMS: usize = 3;
 struct Runs {
     count: u64,
     running_nanos: u64,
+}
+
+/// The program outside the recording that ran for much of an overload, and for how long.
+pub(super) fn unrecorded_rival<'a>(loaded: &LoadedTrace<'a>, finding: &Finding) -> Option<(&'a str, u64)> {
+    let queued = finding.cost.min(finding.worst.nanos());
+    loaded.busiest_outsider(finding.worst).filter(|&(_, nanos)| nanos > 0 && POLICY.is_major(nanos, queued))
 }
 
 impl Wording<'_> {
@@ -42,15 +50,13 @@ impl Wording<'_> {
 
     fn unrecorded_crowd(&self) -> String {
         let Wording { loaded, finding, .. } = *self;
-        match loaded.busiest_outsider(finding.worst) {
-            Some((program, nanos))
-                if nanos > 0 && POLICY.is_major(nanos, finding.cost.min(finding.worst.nanos())) =>
-            {
+        match unrecorded_rival(loaded, finding) {
+            Some((program, nanos)) => {
                 format!(", while {}, which was not recorded, ran for {}", printable(program), duration(nanos))
             }
             // Samples show no switches, so any thread may have had the CPU.
-            _ if loaded.timeline.has_sampled_states => String::new(),
-            _ => ", which something that was not recorded had meanwhile".to_owned(),
+            None if loaded.timeline.has_sampled_states => String::new(),
+            None => ", which something that was not recorded had meanwhile".to_owned(),
         }
     }
 
@@ -73,8 +79,10 @@ impl Wording<'_> {
         programs.truncate(MAX_NAMED_PROGRAMS);
         let programs =
             programs.iter().map(|(name, runs)| format!("{name} ({})", counted(runs.count, "time")));
+        // A process that lives between two samples is never seen.
+        let at_least = if timeline.has_sampled_states { "at least " } else { "" };
         format!(
-            "{} started {} short-lived processes, such as {}. They took {}.",
+            "{} started {at_least}{} short-lived processes, such as {}. They took {}.",
             thread_name(loaded, starter),
             count(total),
             listed(programs, usize::MAX, ", ", " and "),

@@ -7,6 +7,7 @@ use runlane_analysis::diagnosis::{Cause, Finding, FindingStack, ObjectKind, Role
 use runlane_analysis::policy::POLICY;
 use runlane_trace::event::WaitTarget;
 
+use super::of_crowds::unrecorded_rival;
 use super::of_runtimes::runtime_remedy;
 
 /// A wait or a sync that happens at least this often is cheaper to avoid than to speed up.
@@ -108,6 +109,9 @@ pub fn remedy(loaded: &LoadedTrace, finding: &Finding) -> &'static str {
             "Let these threads use more CPUs: check taskset, cpusets and calls that set affinity."
         }
         Cause::Overload if is_own_crowd => "Run fewer threads at once, about one for each CPU, or add CPUs.",
+        Cause::Overload if finding.culprit().is_none() && unrecorded_rival(loaded, finding).is_some() => {
+            "Stop or renice that program, or run the two at different times."
+        }
         Cause::Overload if loaded.timeline.has_sampled_states => {
             "Run fewer threads at once, run it on a quieter machine, or check its CPU quota."
         }

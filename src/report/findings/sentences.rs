@@ -159,6 +159,7 @@ impl Wording<'_> {
         text += &self.stuck_send();
         text += &self.circumstance();
         text += &self.lineage();
+        text += &self.waiting_ancestor();
         // A command runs in the cgroup of whoever recorded it, which says nothing.
         let is_attached = loaded.timeline.thread(finding.thread).started.is_none()
             && finding.subject_kind != SubjectKind::Command;

@@ -8,11 +8,11 @@ use ratatui::layout::{Position, Rect, Size};
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Span};
 use runlane_analysis::LoadedTrace;
-use runlane_analysis::diagnosis::{AccountedSubject, Cause, Explanation, Limit};
+use runlane_analysis::diagnosis::{AccountedSubject, Cause, Explanation, Finding, Limit};
 
 use super::{JumpTarget, Panel, Reply};
 use crate::report::findings::{self, subjects};
-use crate::report::text::{padded, shortened, shortened_within};
+use crate::report::text::{padded, printable, shortened, shortened_within};
 use crate::report::units;
 use crate::ui::draw::prose;
 use crate::ui::keys::{Action, Binding, bind};
@@ -123,6 +123,13 @@ fn prose_lines(loaded: &LoadedTrace, explanation: &Explanation, row: usize) -> V
     lines
 }
 
+/// ` in parse`, which tells apart the findings about one thread's running.
+fn hot_function(loaded: &LoadedTrace, finding: &Finding) -> Option<String> {
+    let stack = finding.stacks.first().filter(|stack| stack.is_running)?;
+    let name = &loaded.code?.functions[*stack.code.functions.first()?].name;
+    Some(format!(" in {}", printable(name)))
+}
+
 impl FindingsPanel {
     fn step(&mut self, rows: isize, context: PaneContext) {
         self.row = self.row.saturating_add_signed(rows).min(finding_count(context).saturating_sub(1));
@@ -151,7 +158,8 @@ impl FindingsPanel {
             let cause = padded(&findings::cause_label(finding), cause_width, !align_right);
             let cost = padded(&units::duration(finding.cost), 7, align_right);
             let culprit = findings::culprit_name(loaded, finding).map(|culprit| format!(" ← {culprit}"));
-            let who = findings::thread_name(loaded, finding.thread) + &culprit.unwrap_or_default();
+            let who = findings::thread_name(loaded, finding.thread)
+                + &culprit.or_else(|| hot_function(loaded, finding)).unwrap_or_default();
             // 12 columns are kept for the marker and the position, as in `3 of 21`.
             let text = shortened(&format!("{cost}  {cause}  {who}"), width.saturating_sub(12));
             let mut parts: Vec<Span> = Vec::new();

@@ -191,7 +191,7 @@ fn unprivileged_recordings_of_commands_lead_with_their_causes() {
     }
 }
 
-/// These are recordings of the scenes in tests/scenes/blind, whose sources show each cause.
+/// The programs' sources show each cause. tests/fixtures/README.md says where they are.
 #[test]
 fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
     let queue =
@@ -205,6 +205,7 @@ fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
         ("node-leftover-timer.sampled", "until a timer was due", "likely for"),
         ("perl-ignored-stop", "(mailer.pl) did not exit until then", "timer"),
         ("py-split-request", "delayed ACK", "fewer requests"),
+        ("python-child", "(report.py) waited for that in revision (report.py:10) ← main", "timer"),
         ("redis-keys-scan", "(keys)", "delayed ACK"),
     ] {
         let file = File::copy_of(&project(&format!("tests/fixtures/commands/{name}.data.zst")));

@@ -207,7 +207,7 @@ fn dwarf_gives_lines_and_inlined_frames_from_wherever_the_debug_file_is() {
             assert!(frames[0]["function"].is_null());
             assert!(
                 file.notes(&format!("stacks trace --symbols {number}"))
-                    .contains("server has no debug information")
+                    .contains("Frames in server have no names: the binary has no debug information")
             );
         } else {
             assert_eq!(names(frames), expected, "{number}");

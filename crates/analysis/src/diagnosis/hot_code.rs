@@ -63,6 +63,8 @@ fn callee(code: &Code, stack: StackId) -> Option<FunctionId> {
         layer == Layer::Runtime
             && code.functions[id].is_named
             && code.functions[id].meaning != Some(Meaning::Dispatches)
+            // A frame in brackets is a note of the recorder's, and no function.
+            && !code.functions[id].name.starts_with('(')
     });
     named.last().map(|(id, _)| id)
 }

@@ -14,6 +14,7 @@
 //! `standstill` lists a stuck program's threads, and `contrast` serves the comparison of traces.
 
 mod account;
+mod ancestors;
 mod baselines;
 mod breakdown;
 mod build;

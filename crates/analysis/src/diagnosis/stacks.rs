@@ -38,6 +38,8 @@ pub enum Role {
     /// The holder of a lock, where another thread is the culprit, or another thread of a deadlock.
     Holder,
     Culprit,
+    /// A thread of the script that started the loser's process, and waited for it.
+    Ancestor,
     /// Not a thread, but the handler of the interrupts that struck the loser.
     Interrupt,
 }
@@ -140,6 +142,9 @@ impl Candidate {
                 self.group.shares.iter().filter(|share| share.step.label.holder() == Some(culprit)).collect();
             stacks.extend(finder.meanwhile(culprit, &spans_of(&held)));
         }
+        let is_new = |ancestor: &FindingStack| stacks.iter().all(|known| known.thread != ancestor.thread);
+        let ancestor = self.ancestors_stack(loaded, code).filter(is_new);
+        stacks.extend(ancestor);
         stacks
     }
 
