@@ -203,6 +203,7 @@ fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
         ("java-small-pool", queue, "several at once"),
         ("make-recursive-variable", "sha256sum (", "It ran under"),
         ("node-leftover-timer.sampled", "until a timer was due", "likely for"),
+        ("node-leftover-timer.joined", "until a timer was due", "likely for"),
         ("perl-ignored-stop", "(mailer.pl) did not exit until then", "timer"),
         ("py-split-request", "delayed ACK", "fewer requests"),
         ("python-child", "(report.py) waited for that in revision (report.py:10) ← main", "timer"),
@@ -213,4 +214,12 @@ fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
         let text = format!("{} {}", first["summary"], first["remedy"]);
         assert!(text.contains(wanted) && !text.contains(unwanted), "{name}: {text}");
     }
+}
+
+/// The scene's fix was measured to gain about 0.6 s.
+#[test]
+fn sampled_states_put_no_low_bound_on_a_gain() {
+    let file = File::copy_of(&project("tests/fixtures/commands/pipeline-slow-stage.sampled.data.zst"));
+    let first = file.findings("").remove(0);
+    assert!(first["name"] == "xz" && first["gain_ns"].as_u64() > Some(600_000_000), "{first}");
 }

@@ -334,7 +334,8 @@ fn add_gains(loaded: &LoadedTrace, accounted: &[Accounted], ranked: &mut [Candid
         return;
     };
     let own: Vec<&Candidate> = ranked.iter().filter(|candidate| candidate.subject == 0).collect();
-    if own.is_empty() || !loaded.timeline.shows_scheduling() {
+    // Sampled states lack most of the waits between threads, so a replay would keep the others at their slow pace.
+    if own.is_empty() || !loaded.timeline.shows_scheduling() || loaded.timeline.has_sampled_states {
         return;
     }
     let Some(gains) = replay::gains_of_whole(loaded, &subject.own_threads, account, &own, max_switches)

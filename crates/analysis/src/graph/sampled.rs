@@ -38,8 +38,8 @@ pub fn can_follow(loaded: &LoadedTrace, link: Link, wait: Span) -> bool {
     link.proof == Proof::Awaited || running + ready > around.nanos() - around.nanos() / POLICY.major_divisor
 }
 
-/// Whether `other` slept with no timeout through all of `wait`, and then ended along with the waiter's process. Sampled
-/// times do not show that it was woken after the waiter, by that end.
+/// Whether `other`, a thread of the waiter's process, slept with no timeout through the long `wait` and then only exited.
+/// A pool that is shut down does that, and sampled times do not show that something else woke all of it.
 pub fn is_woken_only_to_end(
     loaded: &LoadedTrace,
     other: ThreadIndex,
@@ -47,19 +47,21 @@ pub fn is_woken_only_to_end(
     wait: Span,
 ) -> bool {
     let timeline = loaded.timeline;
-    let exits = timeline.thread(other).exited.zip(timeline.thread(waiter).exited);
-    let ends_with_it = timeline.has_sampled_states
-        && timeline.is_main_thread(waiter)
-        && timeline.thread(other).process == timeline.thread(waiter).process
-        && exits.is_some_and(|(exit, waiters_exit)| exit >= waiters_exit);
-    ends_with_it
-        && loaded.thread_wait_at(other, wait.middle()).is_some_and(|its_wait| {
-            its_wait.span.from <= wait.from + SAMPLED_ERROR_NANOS
-                && its_wait.span.to >= wait.to
-                && its_wait
-                    .call
-                    .is_some_and(|call| call.target == WaitTarget::Futex && call.expiry == Expiry::Never)
-        })
+    let is_sibling = timeline.thread(other).process == timeline.thread(waiter).process;
+    if !timeline.has_sampled_states || !is_sibling || wait.nanos() <= 2 * SAMPLED_ERROR_NANOS {
+        return false;
+    }
+    let Some((exit, its_wait)) =
+        timeline.thread(other).exited.zip(loaded.thread_wait_at(other, wait.middle()))
+    else {
+        return false;
+    };
+    let is_idle = |call: WaitCall| {
+        matches!(call.target, WaitTarget::Futex | WaitTarget::Events) && call.expiry == Expiry::Never
+    };
+    its_wait.call.is_some_and(is_idle)
+        && its_wait.span.to + SAMPLED_ERROR_NANOS >= wait.to
+        && exit <= its_wait.span.to + SAMPLED_ERROR_NANOS
 }
 
 /// Of the threads that ran as the wait ended, the one that worked most during it, or else the nearest.
