@@ -19,12 +19,12 @@ pub fn empty_the_cache() {
     let _ = std::fs::remove_dir_all(cache_folder());
 }
 
-/// The next load then reads its file only once, which is the most that indexing while decoding could save.
-pub fn keep_only_indexes() {
+/// This leaves the indexes. The next load then reads its file only once, which is the most that indexing while decoding could save.
+pub fn remove_timelines() {
     for path in
         std::fs::read_dir(cache_folder().join("timelines")).unwrap().map(|entry| entry.unwrap().path())
     {
-        if path.extension().is_none_or(|section| section != "index") {
+        if path.extension().is_some_and(|section| section == "arena" || section == "timeline") {
             std::fs::remove_file(path).unwrap();
         }
     }

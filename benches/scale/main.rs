@@ -108,7 +108,9 @@ fn peers(folder: &Path) {
             twice(cost, LOAD, name);
         }
         for _ in 0..2 {
-            large::keep_only_indexes();
+            let mut to_save_the_index = Cost::UNMEASURED;
+            to_save_the_index.measure(LOAD, &folder.join("perf.data"));
+            large::remove_timelines();
             already_indexed.measure_again(LOAD, &folder.join("perf.data"));
         }
         for (cost, (_, words, name)) in theirs.iter_mut().zip(peers) {

@@ -59,3 +59,19 @@ fn threads_at_a_barrier_do_not_wait_their_turn() {
     assert_eq!(findings[0]["cause"], "sleep", "{findings:?}");
     assert!(!findings[0]["summary"].as_str().unwrap().contains("their turn"), "{findings:?}");
 }
+
+#[test]
+#[ignore = "needs perf_event_open and Perl"]
+fn a_servers_title_is_that_of_most_of_the_wait() {
+    let file = File::studio();
+    let server = r#"use IO::Socket::UNIX; $0 = "db: idle";
+        $listener = IO::Socket::UNIX->new(Local => "db.sock", Listen => 1); $client = $listener->accept;
+        select undef, undef, undef, 0.1; $0 = "db: waiting"; sleep 1; print $client "done\n";"#;
+    std::fs::write(file.beside("server"), server).unwrap();
+    file.script(
+        r#"perl server & until [ -S db.sock ]; do sleep 0.02; done
+        runlane record -o trace -- perl -MIO::Socket::UNIX -e 'readline IO::Socket::UNIX->new(Peer => "db.sock")'; wait"#,
+    );
+    let first = file.findings("").remove(0);
+    assert!(first["summary"].as_str().unwrap().contains("(waiting), which was not recorded"), "{first}");
+}

@@ -151,7 +151,10 @@ impl SeenWait {
     pub fn says_the_same(&self, other: &SeenWait) -> bool {
         // A time on the wall clock is converted a little differently each time.
         let lasting = |facts: CallFacts| CallFacts { timeout: Timeout::Never, ..facts };
-        self.object == other.object && lasting(self.facts) == lasting(other.facts)
+        // A server's name has its title, which at the start of a wait may still tell of the request before.
+        self.object == other.object
+            && self.holder_name == other.holder_name
+            && lasting(self.facts) == lasting(other.facts)
     }
 
     pub fn record(&self, task: Task) -> Vec<u8> {
