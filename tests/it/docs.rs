@@ -24,6 +24,16 @@ fn the_key_table_comes_from_the_key_map() {
     check("docs/keys.md", &format!("{before}{}\n{}", key_table(), rest.split_once("\n\n").unwrap().1));
 }
 
+#[test]
+fn the_answer_in_the_readme_is_that_of_a_real_recording() {
+    let readme = fs::read_to_string(project("README.md")).unwrap();
+    let example = readme.split("```").nth(1).unwrap().trim();
+    let answer =
+        File::copy_of(&project("tests/fixtures/commands/python-child.data.zst")).ok("explain trace", &[]);
+    let shown: Vec<&str> = example.lines().skip(1).filter(|line| line.trim() != "…").collect();
+    assert!(shown.len() > 8 && shown.iter().all(|line| answer.contains(line)), "{answer}");
+}
+
 /// The keys are the ones that docs/guide.md gives.
 #[test]
 fn the_screenshots_come_from_the_renderer() {

@@ -65,16 +65,26 @@ fn still_holds(pinned: &Value, now: &Value) -> bool {
 
 #[test]
 fn version_1_cuts_with_losses_swaps_recorded_marks_and_a_wall_clock() {
-    let answers = std::fs::read_to_string(project("tests/fixtures/v1/eventful/answers.jsonl")).unwrap();
+    check_pinned_answers("tests/fixtures/v1/eventful");
+}
+
+#[test]
+fn a_version_3_recording_and_its_cut() {
+    check_pinned_answers("tests/fixtures/v3/recorded");
+}
+
+fn check_pinned_answers(folder: &str) {
+    let answers = std::fs::read_to_string(project(folder).join("answers.jsonl")).unwrap();
     for line in answers.lines() {
         let pinned: Value = serde_json::from_str(line).unwrap();
         let name = pinned["file"].as_str().unwrap();
         let command = pinned["command"].as_str().unwrap();
-        let file = fixture(&format!("eventful/{name}"));
+        let file = File::copy_of(&project(folder).join(name));
         for stage in ["as stored", "after a save"] {
             let now = file.json(&format!("{command} trace"));
             assert!(still_holds(&pinned["answer"], &now), "{command} {name}, {stage}: {now}");
-            file.ok("mark add trace --at 500us --id 99", &[]);
+            let start = &file.json("info trace")["start_ns"];
+            file.ok(&format!("mark add trace --at {start}ns --id 99"), &[]);
             file.ok("mark remove trace --id 99", &[]);
         }
     }

@@ -116,7 +116,7 @@ fn the_flight_recorder_and_the_live_view_work_on_sampled_states() {
 
 #[test]
 #[ignore = "needs perf_event_open and a C compiler"]
-fn the_readmes_first_example_gives_the_answer_that_it_shows() {
+fn the_readmes_command_to_record_finds_its_tiny_reads() {
     let readme = std::fs::read_to_string(project("README.md")).unwrap();
     let example = readme.lines().find(|line| line.starts_with("runlane record")).unwrap();
     for way in ["", "container"] {
