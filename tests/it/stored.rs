@@ -70,7 +70,7 @@ fn version_1_cuts_with_losses_swaps_recorded_marks_and_a_wall_clock() {
 
 #[test]
 fn a_version_3_recording_and_its_cut() {
-    check_pinned_answers("tests/fixtures/v3/recorded");
+    check_pinned_answers("tests/fixtures/v3-recorded");
 }
 
 fn check_pinned_answers(folder: &str) {
