@@ -206,6 +206,7 @@ fn a_finding_tells_its_circumstances_and_blames_no_bystander() {
         ("node-leftover-timer.joined", "until a timer was due", "likely for"),
         ("perl-ignored-stop", "(mailer.pl) did not exit until then", "timer"),
         ("py-split-request", "delayed ACK", "fewer requests"),
+        ("python-joined-early", "GIL held by hasher", "for a thread to end"),
         ("python-child", "(report.py) waited for that in revision (report.py:20) ← main", "timer"),
         ("redis-keys-scan", "(keys)", "delayed ACK"),
     ] {

@@ -68,6 +68,10 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
     if timeline.is_windows() && !timeline.has_wake_ups {
         return sibling_that_stopped(loaded, thread, wait);
     }
+    let is_a_join = call.is_some_and(|call| call.target == WaitTarget::Join);
+    if is_a_join && let Some(sibling) = sibling_about_to_exit(loaded, thread, wait) {
+        return Some(Link { thread: sibling, proof: Proof::Coincidence });
+    }
     // Only in a recording of one command do the other threads have to do with this one.
     if timeline.has_wake_ups || timeline.coverage.filter.is_none() {
         return None;
@@ -100,6 +104,19 @@ pub fn link(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span, call: Option<
         }
     }
     best.map(|(_, thread)| Link { thread, proof: Proof::Coincidence })
+}
+
+/// A runtime's own join, such as Python's, ends as the other thread finishes its work, a little before that one exits.
+fn sibling_about_to_exit(loaded: &LoadedTrace, thread: ThreadIndex, wait: Span) -> Option<ThreadIndex> {
+    let timeline = loaded.timeline;
+    let lately = Span::new(wait.to.shifted(-(MAX_EXIT_NANOS as i64)).max(wait.from), wait.to);
+    let exits = timeline.exits_in(Span::new(wait.to, wait.to + MAX_EXIT_NANOS));
+    exits.iter().map(|&(_, other)| other).find(|&other| {
+        other != thread
+            && timeline.thread(other).process == timeline.thread(thread).process
+            && !loaded.serves_runtime(other)
+            && timeline.history(other).totals(lately).running > 0
+    })
 }
 
 /// In a recording of a whole Windows machine: another thread of the process that worked through most of the wait, and
