@@ -138,7 +138,8 @@ pub fn for_each_long(
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
     let split = split_delays(timeline, thread, span);
-    // These come out of time order, so the minimum that `visit` returns for them does not hold for the rest.
+    // The delays that a suspension split are visited first, and so out of time order. The minimum that `visit` returns
+    // holds only for later intervals, so it is not carried over from them.
     for &delay in &split {
         if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos && visit(delay).is_none() {
             return;
@@ -193,8 +194,8 @@ pub fn heaviest(
                 && let Some(&(Reverse(lightest), its_start, _)) = best.peek()
             {
                 min_nanos = lightest.max(1);
-                // Of equal delays the earliest wins, so from here on this thread needs a longer one. That spares
-                // reading all of a periodic load, whose delays are equal.
+                // Of equal delays the earliest is kept, so this thread's later delays must be longer than the lightest
+                // one kept. That spares reading all of a periodic load, whose delays are equal.
                 let loses_ties = delay.interval.span.from >= its_start;
                 min_for_later = if loses_ties { lightest.saturating_add(1) } else { min_nanos };
             }

@@ -12,6 +12,7 @@ use runlane_trace::event::{Interval, Span, State, ThreadIndex, Time, Wake};
 use runlane_trace::stacks::{Occurrence, StackId, StackRole};
 
 use super::Code;
+use crate::graph::Wait;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stop {
@@ -72,6 +73,11 @@ impl Code {
             .into_iter()
             .flat_map(|role| self.occurrences(timeline, role, thread, wait));
         seen.map(|own| own.stack).find(|&stack| self.has_kernel_and_runtime(stack))
+    }
+
+    /// The stack by which to name the code of `wait`: one with a runtime's frames if there is one, or else its own.
+    pub(crate) fn stack_to_name(&self, timeline: &Timeline, wait: &Wait) -> StackId {
+        self.seen_with_runtime(timeline, wait.thread, wait.span).unwrap_or(wait.stack)
     }
 
     /// A thread's stops that touch `span`, whole and in time order.

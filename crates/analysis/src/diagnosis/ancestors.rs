@@ -42,7 +42,7 @@ fn waiting_script(
             let wait = loaded.wait_at(thread, time)?;
             let is_for_the_line = matches!(wait.call?.target, WaitTarget::Child | WaitTarget::Pipe)
                 && line.contains(&timeline.thread(wait.link?.thread).process);
-            let stack = code.seen_with_runtime(timeline, thread, wait.span).unwrap_or(wait.stack);
+            let stack = code.stack_to_name(timeline, &wait);
             let is_in_a_script = own_functions(code, stack).any(|own| code.functions[own].is_from_runtime);
             (is_for_the_line && is_in_a_script).then_some((thread, stack))
         };

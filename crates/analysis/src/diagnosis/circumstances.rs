@@ -91,10 +91,7 @@ impl Candidate {
         }
         censuses.sort_by_key(|census| (census.working_count, census.queued.len()));
         let Census { working_count, queued } = &censuses[censuses.len() / 2];
-        let stack_of = |wait: &Wait| {
-            code.seen_with_runtime(loaded.timeline, wait.thread, wait.span).unwrap_or(wait.stack)
-        };
-        let (stack, _) = heaviest(queued.iter().map(|wait| (stack_of(wait), 1)))?;
+        let (stack, _) = heaviest(queued.iter().map(|wait| (code.stack_to_name(loaded.timeline, wait), 1)))?;
         // An executor's idle threads may wake each other too, but they wait outside the user's code.
         let queue = HotSpot::of(code, &[(stack, 1)]).filter(|spot| !spot.functions.is_empty())?;
         Some(Circumstance::Turns { working_count: *working_count, queued_count: queued.len(), queue })

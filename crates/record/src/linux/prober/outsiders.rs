@@ -1,7 +1,7 @@
 //! Finds out which programs outside the recording have the CPUs for which its threads queue.
 //!
-//! It looks only while threads queue, and only at the recording user's own processes, so that a recording which is
-//! handed over names nobody else's.
+//! Other processes are read only while a recorded thread queues for a CPU. Only the recording user's own are read, so
+//! that a recording which is handed over names no other user's programs.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
