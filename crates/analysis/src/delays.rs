@@ -138,8 +138,8 @@ pub fn for_each_long(
     mut visit: impl FnMut(Delay) -> Option<u64>,
 ) {
     let split = split_delays(timeline, thread, span);
-    // The delays that a suspension split are visited first, and so out of time order. The minimum that `visit` returns
-    // holds only for later intervals, so it is not carried over from them.
+    // The delays that the lane holds only in parts are visited first, and so out of time order. The minimum that `visit`
+    // returns holds only for later intervals, so it is not carried over from them.
     for &delay in &split {
         if delay.is_a(kind) && delay.nanos(timeline) >= min_nanos && visit(delay).is_none() {
             return;
