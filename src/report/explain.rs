@@ -428,9 +428,7 @@ pub fn telling_argument(timeline: &Timeline, thread: ThreadIndex) -> Option<Stri
         return None;
     }
     let line = timeline.process_of(thread)?.origin.command_line.as_deref()?;
-    // A title changes as its server works, and the trace has only one of them.
-    let subcommand = || command_line::subcommand(line).filter(|_| command_line::title(line).is_none());
-    let argument = command_line::telling_argument(line).or_else(subcommand)?;
+    let argument = command_line::telling_argument(line).or_else(|| command_line::subcommand(line))?;
     let is_its_name = timeline.thread(thread).name.as_deref() == Some(argument);
     if is_its_name { None } else { Some(shortened_within(&printable(argument), MAX_WIDTH)) }
 }

@@ -1,5 +1,10 @@
 //! Picks the words of a command line by which a person would tell one run of a program from another.
 
+/// Programs whose first argument that is no flag says what they are to do.
+const PROGRAMS_WITH_SUBCOMMANDS: &str = "adb apk apt apt-get aws az bazel brew btrfs bun bundle cargo composer conda deno \
+    dnf docker dotnet etcdctl gcloud gh git go gradle helm hg ip kubectl make mvn ninja nix npm openssl pacman perf pip pip3 \
+    pnpm podman poetry rake redis-cli restic rustup svn systemctl terraform uv valkey-cli yarn yum zfs zpool";
+
 /// The first argument that is a URL or names a file, such as a script. A file loses its folder, and a URL keeps only
 /// its host and path.
 pub fn telling_argument(command_line: &str) -> Option<&str> {
@@ -10,16 +15,27 @@ pub fn telling_argument(command_line: &str) -> Option<&str> {
     })
 }
 
-/// The first argument that is a plain word, which is most often a subcommand: `commit` in `git -C .. commit`.
+/// The subcommand of a program that is known to take one: `commit` in `git -C .. commit`. To any other program, a plain
+/// word could be a password.
 pub fn subcommand(command_line: &str) -> Option<&str> {
-    // Shells and interpreters take a whole program after these flags.
-    let mut arguments =
-        command_line.split(' ').skip(1).take_while(|argument| !matches!(*argument, "-c" | "-e"));
-    arguments.find(|argument| {
-        argument.len() > 1
-            && argument.starts_with(|first: char| first.is_ascii_alphabetic())
-            && argument.chars().all(|c| c.is_ascii_alphabetic() || c == '-')
-    })
+    let mut words = command_line.split(' ');
+    let program = words.next()?.rsplit(['/', '\\']).next()?.trim_end_matches(".exe");
+    if !PROGRAMS_WITH_SUBCOMMANDS.split(' ').any(|known| known == program) {
+        return None;
+    }
+    let mut may_be_a_value = false;
+    for word in words {
+        let is_flag = word.starts_with('-');
+        let is_plain = word.len() > 1 && word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+        match (is_flag, is_plain, may_be_a_value) {
+            (true, _, _) => may_be_a_value = !word.contains('='),
+            (false, true, false) => return Some(word),
+            (false, false, true) => may_be_a_value = false,
+            // A plain word after a flag may be the flag's value or the subcommand, so no later word is sure either.
+            (false, true, true) | (false, false, false) => return None,
+        }
+    }
+    None
 }
 
 /// What a server says that it is doing, if it has replaced its arguments with a title: `nginx: worker process`.
@@ -56,9 +72,17 @@ mod tests {
     }
 
     #[test]
-    fn a_subcommand_is_a_plain_word_and_never_part_of_a_script() {
-        let lines = ["git -C .. cherry-pick a1", "redis-cli -p 6379 KEYS a:*", "sh -c for i in 1", "sleep 2"];
-        assert_eq!(lines.map(subcommand), [Some("cherry-pick"), Some("KEYS"), None, None]);
+    fn a_subcommand_is_never_a_word_that_could_be_a_password() {
+        for (line, expected) in [
+            ("/usr/bin/git -C .. --color=never cherry-pick a1", Some("cherry-pick")),
+            ("redis-cli -p 6379 KEYS a:*", Some("KEYS")),
+            ("redis-cli --raw AUTH hunter", None),
+            ("docker --config hunter run", None),
+            ("./login hunter", None),
+            ("sh -c for i in 1", None),
+        ] {
+            assert_eq!(subcommand(line), expected, "{line}");
+        }
     }
 
     #[test]
