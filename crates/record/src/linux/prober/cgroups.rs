@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use procfs::{CurrentSI, KernelStats, ProcessCGroups};
 use runlane_trace::event::{CgroupFigure, ROOT_CGROUP, STOLEN_COUNTER, cgroup_and_ancestors};
 use rustc_hash::FxHashMap;
-use rustix::time::ClockId;
 
+use super::pacing::ReadingSchedule;
 use super::process::WatchedProcess;
 use super::{MILLISECOND, files};
 use crate::linux::records::Task;
@@ -47,7 +47,7 @@ pub struct CgroupWatch {
     totals: FxHashMap<String, Total>,
     /// The last value that was recorded for each limit, by the name of its counter.
     written_limits: FxHashMap<String, u64>,
-    next_reading: u64,
+    schedule: ReadingSchedule,
 }
 
 /// The process's cgroup in the unified hierarchy, or else in the one that systemd keeps under cgroup v1.
@@ -89,17 +89,16 @@ impl CgroupWatch {
             members: FxHashMap::default(),
             totals: FxHashMap::default(),
             written_limits: FxHashMap::default(),
-            next_reading: 0,
+            schedule: ReadingSchedule::new(INTERVAL_NANOS, REST_FACTOR),
         }
     }
 
     /// Takes a reading if one is due, and adds its records to `out`.
     pub fn follow(&mut self, processes: &BTreeMap<u32, WatchedProcess>, is_last: bool, out: &mut Vec<u8>) {
-        if machine::now() < self.next_reading && !is_last {
+        if !self.schedule.is_due() && !is_last {
             return;
         }
-        let used_before = machine::nanos(ClockId::ThreadCPUTime);
-        let is_first = self.next_reading == 0;
+        self.schedule.begin();
         for cgroup in self.active_cgroups(processes, out) {
             self.read_limits(&cgroup, out);
             if self.reads_pressure {
@@ -113,9 +112,7 @@ impl CgroupWatch {
             let min_rise = |micros: u64| micros * cpu_time.len() as u64 / TROUBLE_DIVISOR;
             self.add_total(STOLEN_COUNTER.to_owned(), stolen.as_micros() as u64, min_rise, out);
         }
-        // The first reading is of every process, and says little of what the next will cost.
-        let cost = if is_first { 0 } else { machine::nanos(ClockId::ThreadCPUTime) - used_before };
-        self.next_reading = machine::now() + INTERVAL_NANOS.max(cost * REST_FACTOR);
+        self.schedule.end();
     }
 
     /// Updates the processes' cgroups. Returns those in which one is new or has moved lately, and their ancestors.

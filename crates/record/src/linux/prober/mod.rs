@@ -104,7 +104,7 @@ impl Prober {
             processes: BTreeMap::new(),
             discovery: discovery.of(target == Target::Machine, marker_setting),
             cgroups: CgroupWatch::new(&target),
-            outsiders: (target != Target::Machine).then(OutsiderWatch::default),
+            outsiders: (target != Target::Machine).then(OutsiderWatch::new),
             sweep: Sweep {
                 sees_kernel,
                 replaces_perf,

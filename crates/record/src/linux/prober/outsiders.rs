@@ -10,9 +10,9 @@ use runlane_trace::event::OUTSIDER_COUNTER_PREFIX;
 use rustc_hash::FxHashMap;
 use rustix::process::Pid;
 use rustix::thread::sched_getaffinity;
-use rustix::time::ClockId;
 
 use super::MILLISECOND;
+use super::pacing::ReadingSchedule;
 use super::process::WatchedProcess;
 use super::thread::STAT_TICK_NANOS;
 use crate::linux::{machine, own_events};
@@ -23,10 +23,9 @@ const REST_FACTOR: u64 = 200;
 /// A thread queues, and a program is busy, from one part in this many of the time between two readings.
 const BUSY_DIVISOR: u64 = 4;
 
-#[derive(Default)]
 pub struct OutsiderWatch {
     read_at: u64,
-    next_reading: u64,
+    schedule: ReadingSchedule,
     /// By tid, each watched thread's total of ready time at the last reading.
     ready: FxHashMap<u32, u64>,
     /// By pid, each outsider's total of CPU time at the last reading. Empty if no thread queued then.
@@ -36,21 +35,30 @@ pub struct OutsiderWatch {
 }
 
 impl OutsiderWatch {
+    pub fn new() -> OutsiderWatch {
+        OutsiderWatch {
+            read_at: 0,
+            schedule: ReadingSchedule::new(INTERVAL_NANOS, REST_FACTOR),
+            ready: FxHashMap::default(),
+            used: FxHashMap::default(),
+            totals: FxHashMap::default(),
+        }
+    }
+
     /// Takes a reading if one is due, and adds its records to `out`.
     pub fn follow(&mut self, processes: &BTreeMap<u32, WatchedProcess>, out: &mut Vec<u8>) {
-        let now = machine::now();
-        if now < self.next_reading {
+        if !self.schedule.is_due() {
             return;
         }
-        let used_before = machine::nanos(ClockId::ThreadCPUTime);
+        self.schedule.begin();
+        let now = machine::now();
         let min_rise = (now - self.read_at) / BUSY_DIVISOR;
         match self.longest_in_queue(processes).filter(|&(ready, _)| ready >= min_rise) {
             Some((_, tid)) => self.read_outsiders(processes, tid, min_rise, out),
             None => self.used.clear(),
         }
-        let cost = machine::nanos(ClockId::ThreadCPUTime) - used_before;
         self.read_at = now;
-        self.next_reading = now + INTERVAL_NANOS.max(cost * REST_FACTOR);
+        self.schedule.end();
     }
 
     /// The most that a thread was ready for since the last reading, and its tid.

@@ -84,3 +84,34 @@ impl Pacer {
         false
     }
 }
+
+/// When the next of some costly readings is due. They keep a least interval, and a bounded share of a CPU.
+pub struct ReadingSchedule {
+    interval_nanos: u64,
+    /// After a reading there is none for this many times as long as it took.
+    rest_factor: u64,
+    /// `None` before the first reading.
+    next: Option<u64>,
+    used_before: u64,
+}
+
+impl ReadingSchedule {
+    pub fn new(interval_nanos: u64, rest_factor: u64) -> ReadingSchedule {
+        ReadingSchedule { interval_nanos, rest_factor, next: None, used_before: 0 }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.next.is_none_or(|next| machine::now() >= next)
+    }
+
+    pub fn begin(&mut self) {
+        self.used_before = machine::nanos(ClockId::ThreadCPUTime);
+    }
+
+    pub fn end(&mut self) {
+        // The first reading finds everything new, and says little of what the next will cost.
+        let is_first = self.next.is_none();
+        let cost = if is_first { 0 } else { machine::nanos(ClockId::ThreadCPUTime) - self.used_before };
+        self.next = Some(machine::now() + self.interval_nanos.max(cost * self.rest_factor));
+    }
+}
