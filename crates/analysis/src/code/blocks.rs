@@ -4,13 +4,14 @@
 //! belongs to the block in which it starts. A block is summed when a range first holds all of it.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use runlane_model::timeline::Timeline;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::parallel;
-use runlane_trace::event::{Span, ThreadIndex};
+use runlane_trace::event::{Span, ThreadIndex, Time};
 use runlane_trace::os::memory;
 use runlane_trace::stacks::{StackId, StackRole};
 
@@ -30,6 +31,41 @@ struct Block {
     sums: Vec<StackWeight>,
     /// The entries that end after the block does. A range may end within them, so they are not in `sums`.
     crossing: Vec<ProfileEntry>,
+}
+
+/// The division of a trace's time into `count` blocks, each of `width` nanoseconds.
+struct Grid {
+    start: Time,
+    width: u64,
+    count: usize,
+}
+
+impl Grid {
+    fn edge(&self, index: usize) -> Time {
+        self.start + self.width * index as u64
+    }
+
+    fn window(&self, index: usize) -> Span {
+        Span::new(self.edge(index), self.edge(index + 1).shifted(-1))
+    }
+
+    /// The indices of the blocks that `range` holds whole. An entry that the range clips seems to start with the range,
+    /// so a block must start later than that.
+    fn blocks_within(&self, range: Span) -> Range<usize> {
+        let is_within = |&index: &usize| {
+            self.width > 0 && range.from < self.edge(index) && self.edge(index + 1) <= range.to
+        };
+        let first = (1..self.count).find(is_within).unwrap_or(self.count);
+        first..first + (first..self.count).take_while(is_within).count()
+    }
+}
+
+/// What one worker sums.
+enum Job {
+    /// One of the range's two ragged ends.
+    End(Span),
+    /// The block with this index, which is then kept.
+    Block(usize),
 }
 
 type Blocks = Arc<[OnceLock<Block>]>;
@@ -75,6 +111,19 @@ impl Sums {
             position => self.list[*position as usize - 1].weight.add(weight),
         }
     }
+
+    /// Adds a block's entries, of which those that cross its end count only within `range`.
+    fn add_block(&mut self, block: &Block, range: Span) {
+        for sum in &block.sums {
+            self.add(sum.stack, sum.weight);
+        }
+        for entry in &block.crossing {
+            let clipped = ProfileEntry { weight: entry.span.clipped_to(range).nanos(), ..*entry };
+            if clipped.weight > 0 {
+                self.add(entry.stack, clipped.to_weight());
+            }
+        }
+    }
 }
 
 impl Code {
@@ -103,60 +152,36 @@ impl Code {
         count: usize,
         monitor: &Monitor,
     ) -> Vec<StackWeight> {
-        let width = timeline.span.nanos() / count as u64;
-        let edge = |index: usize| timeline.span.from + width * index as u64;
-        let window_of = |index: usize| Span::new(edge(index), edge(index + 1).shifted(-1));
-        // An entry that the range clips seems to start with the range, so a block must start later than that.
-        let inner: Vec<usize> = (1..count)
-            .filter(|&index| query.span.from < edge(index) && edge(index + 1) <= query.span.to)
-            .collect();
-        let (Some(&first), Some(&last), true) =
-            (inner.first(), inner.last(), width > 0 && self.has_timed_entries(query.of))
-        else {
+        let grid = Grid { start: timeline.span.from, width: timeline.span.nanos() / count as u64, count };
+        let inner = grid.blocks_within(query.span);
+        if inner.is_empty() || !self.has_timed_entries(query.of) {
             return self.weigh(timeline, query, monitor).iter().map(Weighed::sum).collect();
-        };
+        }
         let threads = query.threads(timeline);
         let unclipped = ProfileQuery { span: Span::ALL, ..query.clone() };
-        let blocks = self.kept_blocks.of(&unclipped, count);
+        let kept = self.kept_blocks.of(&unclipped, count);
 
-        // A job is a window of time, with the index of its block unless it is one of the two ends.
         let mut jobs = vec![
-            (Span::new(query.span.from, edge(first).shifted(-1)), None),
-            (Span::new(edge(last + 1), query.span.to), None),
+            Job::End(Span::new(query.span.from, grid.edge(inner.start).shifted(-1))),
+            Job::End(Span::new(grid.edge(inner.end), query.span.to)),
         ];
-        jobs.extend(
-            inner
-                .iter()
-                .filter(|&&index| blocks[index].get().is_none())
-                .map(|&index| (window_of(index), Some(index))),
-        );
-        let sum_job = |&(window, index): &(Span, Option<usize>), (): &mut ()| {
-            let block = self.sum_window(
-                timeline,
-                if index.is_some() { &unclipped } else { query },
-                &threads,
-                window,
-                monitor,
-            );
-            match index {
-                None => return Some(block),
+        jobs.extend(inner.clone().filter(|&index| kept[index].get().is_none()).map(Job::Block));
+        let sum_job = |job: &Job, (): &mut ()| match *job {
+            Job::End(window) => Some(self.sum_window(timeline, query, &threads, window, monitor)),
+            Job::Block(index) => {
+                let block = self.sum_window(timeline, &unclipped, &threads, grid.window(index), monitor);
                 // After a stop the block is incomplete.
-                Some(index) if !monitor.is_stopped() => _ = blocks[index].set(block),
-                Some(_) => {}
+                if !monitor.is_stopped() {
+                    kept[index].get_or_init(|| block);
+                }
+                None
             }
-            None
         };
         let ends: Vec<Block> = parallel::in_order(&jobs, sum_job, |results| results.flatten().collect());
 
         let mut sums = Sums::default();
-        for block in ends.iter().chain(inner.iter().filter_map(|&index| blocks[index].get())) {
-            block.sums.iter().for_each(|sum| sums.add(sum.stack, sum.weight));
-            for entry in &block.crossing {
-                let clipped = ProfileEntry { weight: entry.span.clipped_to(query.span).nanos(), ..*entry };
-                if clipped.weight > 0 {
-                    sums.add(entry.stack, clipped.to_weight());
-                }
-            }
+        for block in ends.iter().chain(kept[inner].iter().filter_map(OnceLock::get)) {
+            sums.add_block(block, query.span);
         }
         for laneless in self.sum_laneless(timeline, query) {
             sums.add(laneless.stack, laneless.weight);

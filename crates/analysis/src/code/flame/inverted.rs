@@ -62,6 +62,22 @@ fn climbers(code: &Code, profile: &[StackWeight]) -> (Vec<Climber>, Vec<Weight>)
     (climbers, weights)
 }
 
+/// Adds the descendants of a node that only `climber` passes through. They form one line, and most nodes are in such.
+fn add_callers(code: &Code, mut climber: Climber, mut parent: u32, nodes: &mut Vec<FlameNode>) {
+    let FlameNode { start, weight, mut depth, .. } = nodes[parent as usize];
+    while let function @ Some(_) = climber.function {
+        let child = nodes.len() as u32;
+        let node = &mut nodes[parent as usize];
+        node.children_start = child - 1;
+        node.children_end = child;
+        depth += 1;
+        let frame = Some(climber.frame);
+        nodes.push(FlameNode { function, frame, parent, depth, start, weight, ..FlameNode::default() });
+        climber.climb(code);
+        parent = child;
+    }
+}
+
 /// `profile` must be sorted heaviest first.
 pub fn build(code: &Code, profile: &[StackWeight]) -> Flame {
     let (mut climbers, weights) = climbers(code, profile);
@@ -75,6 +91,12 @@ pub fn build(code: &Code, profile: &[StackWeight]) -> Flame {
     let mut unexpanded: Vec<(u32, Range<usize>)> = vec![(ROOT, 0..climbers.len())];
     let mut children: Vec<(Weight, Range<usize>)> = Vec::new();
     while let Some((parent, range)) = unexpanded.pop() {
+        if let [climber] = climbers[range.clone()]
+            && parent != ROOT
+        {
+            add_callers(code, climber, parent, &mut nodes);
+            continue;
+        }
         // The sort is stable, so the first climber of each function is that of its heaviest stack.
         climbers[range.clone()].sort_by_key(|climber| climber.function);
         let mut first = range.start;
