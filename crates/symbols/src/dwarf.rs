@@ -28,7 +28,7 @@ pub fn resolve(
 ) -> Vec<Option<Symbols>> {
     let functions = elf::functions(files);
     let debug = files.iter().find(|file| file.has_debug_symbols());
-    let context = debug.and_then(|file| Context::from_dwarf(companions.dwarf_of(file)?).ok());
+    let context = companions.take_parsed().or_else(|| Context::from_dwarf(companions.dwarf_of(debug?)?).ok());
     let go_table = if debug.is_none() { files.iter().find_map(FunctionTable::of) } else { None };
     let package = LazyCell::new(|| companions.package());
     let find_unit = |wanted: &SplitDwarfLoad<DwarfReader>| {

@@ -8,8 +8,10 @@
 //! - Finding files: `search` for ELF, `archive` for `perf archive`, `running` for live processes, `servers` for
 //!   downloads, and `files` for paths from a trace.
 //! - Reading them: `elf`, `dwarf`, `split_dwarf`, `go`, `kernel`, `jit` and `pdb`, with `demangle` for the names.
+//!   `ahead` begins on that while the stacks are still being read.
 //! - `unwind` finds the callers in a copy of a stack, and `program` the data of a running program.
 
+mod ahead;
 mod archive;
 mod call_sites;
 mod demangle;

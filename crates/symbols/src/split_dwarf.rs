@@ -2,9 +2,9 @@
 //! that `dwz` shares among several binaries.
 
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
-use gimli::{Dwarf, DwarfPackage, EndianRcSlice, RunTimeEndian, SectionId};
+use gimli::{Dwarf, DwarfPackage, EndianArcSlice, RunTimeEndian, SectionId};
 use object::Object;
 use runlane_trace::base::bytes::text;
 use runlane_trace::stacks::Module;
@@ -14,7 +14,7 @@ use super::elf::{self, Elf, ParsedElf};
 use super::files::{as_local, copies_under};
 use super::search::ElfFiles;
 
-pub type DwarfReader = EndianRcSlice<RunTimeEndian>;
+pub type DwarfReader = EndianArcSlice<RunTimeEndian>;
 
 /// Reads one DWARF section. `name_of` gives its name in this kind of file. A missing or damaged section is empty.
 fn section(file: &ParsedElf, id: SectionId, name_of: fn(SectionId) -> Option<&'static str>) -> DwarfReader {
@@ -23,7 +23,7 @@ fn section(file: &ParsedElf, id: SectionId, name_of: fn(SectionId) -> Option<&'s
     let is_needed = !matches!(id, DebugLoc | DebugLocLists | DebugMacro | DebugMacinfo | DebugNames);
     let bytes = if is_needed { name_of(id).and_then(|name| elf::section(file, name)) } else { None };
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    DwarfReader::new(Rc::from(bytes.unwrap_or_default()), endian)
+    DwarfReader::new(Arc::from(bytes.unwrap_or_default()), endian)
 }
 
 fn load(file: &ParsedElf, name_of: fn(SectionId) -> Option<&'static str>) -> Option<Dwarf<DwarfReader>> {

@@ -14,6 +14,7 @@ use runlane_trace::base::parallel;
 use runlane_trace::stacks::{Frame, FrameId, Kallsyms, Module, ModuleId, ModuleKind, StackTable, Symbols};
 use tempfile::TempDir;
 
+use super::ahead::ParsedAhead;
 use super::files::FileFacts;
 use super::kernel::KernelSymbols;
 use super::running::Remembered;
@@ -34,6 +35,7 @@ pub struct Symbolizer {
     unpacked: OnceLock<Vec<Result<TempDir, MissingSymbols>>>,
     /// The running kernel's symbols, once another thread has begun to read them.
     pub(super) kallsyms_ahead: Mutex<Option<Receiver<Result<Kallsyms, MissingSymbols>>>>,
+    pub(super) parsed_ahead: Mutex<Vec<ParsedAhead>>,
 }
 
 /// The symbols of each wanted frame of one module, and why they are missing or incomplete, if they are.

@@ -2,6 +2,7 @@
 //! tables.
 
 use std::ops::Range;
+use std::sync::mpsc::Sender;
 
 use framehop::aarch64::{CacheAarch64, PtrAuthMask, UnwindRegsAarch64, UnwinderAarch64};
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
@@ -130,11 +131,20 @@ pub struct Unwinder<'a> {
     caches: Option<(CacheX86_64, CacheAarch64)>,
     /// Unwinding stops on reaching these addresses.
     foreign_code: Range<u64>,
+    /// Takes the modules whose debug files may be parsed beside the pass.
+    pub ahead: Option<Sender<Module>>,
 }
 
 impl<'a> Unwinder<'a> {
     pub fn new(symbolizer: &'a Symbolizer, monitor: &'a Monitor) -> Unwinder<'a> {
-        Unwinder { symbolizer, monitor, tables: FxHashMap::default(), caches: None, foreign_code: 0..0 }
+        Unwinder {
+            symbolizer,
+            monitor,
+            tables: FxHashMap::default(),
+            caches: None,
+            foreign_code: 0..0,
+            ahead: None,
+        }
     }
 
     pub fn has_tables(&self, module: ModuleId) -> bool {
@@ -213,6 +223,12 @@ fn load_tables(symbolizer: &Symbolizer, module: &Module, is_arm: bool) -> Option
 impl Unwind for Unwinder<'_> {
     fn expect_kernel(&mut self, kernel: &Module) {
         self.symbolizer.read_kallsyms_ahead(kernel);
+    }
+
+    fn expect_frames_in(&mut self, module: &Module) {
+        if let Some(ahead) = &self.ahead {
+            let _ = ahead.send(module.clone());
+        }
     }
 
     fn unwind(

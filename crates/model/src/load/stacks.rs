@@ -15,6 +15,8 @@ use runlane_trace::stream::Trace;
 use super::sections;
 
 const SECTION: &str = "stacks";
+/// Beside the pass over a larger trace, parsing debug files would save little of the time, and add to the peak of memory.
+const MAX_BYTES_TO_PARSE_AHEAD: u64 = 128 << 20;
 
 /// Whether a loaded trace may have any stacks.
 pub fn has_stacks(trace: &Trace) -> bool {
@@ -43,6 +45,22 @@ pub fn read_stacks(trace: &Trace, symbolizer: &Symbolizer, monitor: &Monitor) ->
         return Ok(cached);
     }
     let mut unwinder = Unwinder::new(symbolizer, monitor);
+    if trace.content.file.len() > MAX_BYTES_TO_PARSE_AHEAD {
+        return read_from_events(trace, unreadable, unwinder, monitor);
+    }
+    symbolizer.parsing_ahead(|ahead| {
+        unwinder.ahead = Some(ahead);
+        read_from_events(trace, unreadable, unwinder, monitor)
+    })
+}
+
+/// Makes the pass, and caches what it finds. `unreadable` says why the stacks that a cut stores could not be used.
+fn read_from_events(
+    trace: &Trace,
+    unreadable: Option<String>,
+    mut unwinder: Unwinder,
+    monitor: &Monitor,
+) -> Fallible<Stacks> {
     let mut collector = Collector::new(trace.has_waking(monitor)?, &mut unwinder);
     if let Some(reason) = unreadable {
         collector.stacks.problems.add(ProblemKind::UnreadableBlock, 1, || reason);

@@ -5,7 +5,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     Frame, FrameId, Mapping, Module, ModuleId, ModuleKind, Occurrence, Space, StackId, StackTable, Stacks,
@@ -55,6 +55,9 @@ pub trait Unwind {
 
     /// The recorded kernel is known, so reading its symbols can begin beside the pass.
     fn expect_kernel(&mut self, kernel: &Module);
+
+    /// A first frame has fallen in `module`, so reading its symbols can begin beside the pass.
+    fn expect_frames_in(&mut self, module: &Module);
 }
 
 /// The addresses that were unwound from each copy of a stack, by its sample's tid and time.
@@ -77,6 +80,7 @@ pub struct Collector<'a> {
     /// The frames that made-up addresses stand for, in any process.
     defined: FxHashMap<u64, FrameId>,
     unwinder: &'a mut dyn Unwind,
+    modules_with_frames: FxHashSet<ModuleId>,
     /// The frame of [`Frame::truncation`], once a stack has needed it.
     truncation: Option<FrameId>,
     /// How many stacks ended early for lack of a binary.
@@ -95,6 +99,7 @@ impl<'a> Collector<'a> {
             processes: FxHashMap::default(),
             defined: FxHashMap::default(),
             unwinder,
+            modules_with_frames: FxHashSet::default(),
             truncation: None,
             not_unwound: 0,
         }
@@ -171,10 +176,13 @@ impl<'a> Collector<'a> {
                 None if let Some(&frame) = self.defined.get(&address) => frame,
                 None => {
                     let unmapped = || Frame { offset: Some(address), is_return, ..Frame::default() };
-                    let frame = self
-                        .stacks
-                        .table
-                        .add_frame(space.frame_at(address, is_return).unwrap_or_else(unmapped));
+                    let frame = space.frame_at(address, is_return).unwrap_or_else(unmapped);
+                    if let Some(module) = frame.module
+                        && self.modules_with_frames.insert(module)
+                    {
+                        self.unwinder.expect_frames_in(self.stacks.table.module(module));
+                    }
+                    let frame = self.stacks.table.add_frame(frame);
                     space.located.insert((address, is_return), frame);
                     frame
                 }
