@@ -14,6 +14,7 @@ use runlane_analysis::LoadedTrace;
 use runlane_analysis::code::Code;
 use runlane_analysis::filter::Filter;
 use runlane_model::activity::Activity;
+use runlane_model::load::cached;
 use runlane_model::timeline::Timeline;
 use runlane_symbols::Symbolizer;
 use runlane_trace::base::monitor::Monitor;
@@ -73,22 +74,28 @@ pub struct InputTrace {
 impl InputTrace {
     /// Opens a trace, loads its timeline and prints its problems.
     pub fn open(path: &Path) -> Result<InputTrace> {
-        InputTrace::load(open(path)?)
+        let monitor = Monitor::default();
+        let (trace, timeline) = with_progress(&monitor, || cached::open_and_load(path, &monitor))?;
+        Ok(InputTrace::new(trace, timeline))
     }
 
     /// Loads the timeline of an open trace and prints its problems.
     pub fn load(trace: Trace) -> Result<InputTrace> {
         let monitor = Monitor::default();
-        let timeline = with_progress(&monitor, || runlane_model::load::cached::load(&trace, &monitor))?;
-        print_notes_and_problems(&trace, timeline.problems.list());
-        Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
+        let timeline = with_progress(&monitor, || cached::load(&trace, &monitor))?;
+        Ok(InputTrace::new(trace, timeline))
     }
 
     /// Like [`Self::load`], for an answer that needs only stacks. The timeline has no threads.
     pub fn without_timeline(trace: Trace) -> Result<InputTrace> {
         let timeline = runlane_model::load::problems_only(&trace)?;
+        Ok(InputTrace::new(trace, timeline))
+    }
+
+    /// Prints the trace's notes and problems.
+    fn new(trace: Trace, timeline: Timeline) -> InputTrace {
         print_notes_and_problems(&trace, timeline.problems.list());
-        Ok(InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() })
+        InputTrace { trace, timeline, activity: OnceCell::new(), code: OnceCell::new() }
     }
 
     /// Reads the activity and the stacks, and returns them with the timeline. Every frame is symbolized, because the

@@ -24,6 +24,7 @@ mod killing;
 mod large;
 mod later;
 mod marks;
+mod one_pass;
 mod ordinary;
 mod panes;
 mod partial;

@@ -21,6 +21,8 @@ pub struct Options {
     pub rich_samples: bool,
     /// With switches per task: also the kernel's records of forks, names and exits. Each thread is a process.
     pub has_lifetimes: bool,
+    /// The number of steps after which every ring is emptied, if not 200.
+    pub round_steps: Option<usize>,
     pub pipe: bool,
     /// The type of the compressed records: 81 or 83.
     pub packed: Option<u32>,
@@ -129,7 +131,7 @@ pub fn write(script: &Script, options: &Options) -> Vec<u8> {
             }
             _ => {}
         }
-        if number % 200 == 199 || number + 1 == script.steps.len() {
+        if (number + 1) % options.round_steps.unwrap_or(200) == 0 || number + 1 == script.steps.len() {
             rings.iter_mut().for_each(|ring| data.append(ring));
             data.extend(record(68, 0, &[]));
         }

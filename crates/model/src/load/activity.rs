@@ -50,14 +50,14 @@ fn read(trace: &Trace, timeline: &Timeline, kinds: Kinds, monitor: &Monitor) -> 
     };
     // Storing events can spill pages to a temporary file. If that fails, the pass stops.
     let mut spill_result = Ok(());
-    let consume = |events: &[ActivityEvent]| {
+    let mut consume = |events: &[ActivityEvent]| {
         for event in events {
             builder.add(event);
         }
         spill_result = overflow::check();
         if spill_result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    let problems = parallel::pipe(produce, consume);
+    let problems = parallel::pipe(produce, |events| consume(events.as_slice()));
     let problems =
         spill_result.map_err(ErrorKind::from).and(problems).map_err(|kind| kind.at(trace.path()))?;
     let mut activity = builder.finish();

@@ -9,6 +9,7 @@
 //! being written.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
@@ -16,9 +17,8 @@ use std::time::Duration;
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
-use runlane_trace::format::OpenedTrace;
 use runlane_trace::os::cache::{CacheEntry, Draft};
-use runlane_trace::stream::{PassFacts, Trace};
+use runlane_trace::stream::{self, PassFacts, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::sections::Checked;
@@ -51,50 +51,73 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
         *shared.write() = timeline;
         return Ok(());
     }
-    let fill = || super::fill(trace, shared, monitor).map_err(|kind| kind.at(trace.path()));
-    let content = trace.content.unwrapped(monitor).map_err(|kind| kind.at(trace.path()))?;
-    let mut draft = early_draft(trace, content);
-    let filled = if draft.is_some() {
-        let (stop_sender, stop_receiver) = mpsc::channel();
-        let draft = &mut draft;
-        let copy = move || {
-            if let Some(begun) = draft
-                && copy_while_loading(shared, begun, &stop_receiver).is_err()
-            {
-                *draft = None;
-            }
-        };
-        workers::beside(copy, || {
-            // Dropping the sender stops the copy, even if the load fails or panics.
-            let _stop_on_drop = stop_sender;
-            fill()
-        })?
-    } else {
-        fill()?
-    };
-    let timeline = shared.read();
-    if is_large(content, timeline.switches)
-        && let Some(entry) = trace.cache_entry()
-    {
-        // If the load had to start over with a new timeline, the draft has pieces of the one that was thrown away.
-        let draft = if filled == FillOutcome::InPlace { draft } else { None };
-        // A failure only means that the next open loads the trace again.
-        let _ = store(trace, &timeline, entry, draft, monitor);
-    }
+    let draft = fill_and_draft(trace, shared, monitor)?;
+    store_if_large(trace, &shared.read(), draft, monitor);
     Ok(())
 }
 
-fn is_large(content: &OpenedTrace, switches: u64) -> bool {
-    switches >= MIN_SWITCHES || content.source.len() >= MIN_FILE_BYTES
+/// Opens a file as [`super::open`] does, and loads a timeline that nobody reads meanwhile.
+pub fn open_and_load(path: &Path, monitor: &Monitor) -> Result<(Trace, Timeline), Error> {
+    if path != Path::new(super::STANDARD_INPUT)
+        && let Some(loaded) = load_in_one_pass(path, stream::PIECE_BYTES, monitor)
+    {
+        return Ok(loaded);
+    }
+    let trace = super::open(path, monitor)?;
+    let timeline = load(&trace, monitor)?;
+    Ok((trace, timeline))
+}
+
+/// Indexes and loads a file in one read, `piece_bytes` at a time. `None` if the file does not allow that.
+///
+/// The timeline may have to be thrown away at the very end, so this is not for one that is on screen while it loads.
+pub fn load_in_one_pass(path: &Path, piece_bytes: u64, monitor: &Monitor) -> Option<(Trace, Timeline)> {
+    let sketched = Trace::open_sketched(path, piece_bytes, monitor)?;
+    let shared = SharedTimeline::default();
+    let draft = fill_and_draft(&sketched, &shared, monitor).ok()?;
+    let trace = sketched.confirmed(monitor)?;
+    let timeline = shared.into_inner();
+    store_if_large(&trace, &timeline, draft, monitor);
+    Some((trace, timeline))
+}
+
+/// Fills the timeline. Returns the draft of its arena, if one was begun meanwhile.
+fn fill_and_draft(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> Result<Option<Draft>, Error> {
+    let fill = || super::fill(trace, shared, monitor).map_err(|kind| kind.at(trace.path()));
+    let records = trace.opened(monitor).map_err(|kind| kind.at(trace.path()))?.index.weight();
+    let Some(mut draft) = early_draft(trace, records) else { return fill().map(|_| None) };
+    let (stop_sender, stop_receiver) = mpsc::channel();
+    let mut is_copied = false;
+    let copy = || is_copied = copy_while_loading(shared, &mut draft, stop_receiver).is_ok();
+    let filled = workers::beside(copy, || {
+        // Dropping the sender stops the copy, even if the load fails or panics.
+        let _stop_on_drop = stop_sender;
+        fill()
+    })?;
+    // If the load had to start over with a new timeline, the draft has pieces of the one that was thrown away.
+    Ok(if is_copied && filled == FillOutcome::InPlace { Some(draft) } else { None })
+}
+
+fn store_if_large(trace: &Trace, timeline: &Timeline, draft: Option<Draft>, monitor: &Monitor) {
+    if is_large(trace, timeline.switches)
+        && let Some(entry) = trace.cache_entry()
+    {
+        // A failure only means that the next open loads the trace again.
+        let _ = store(trace, timeline, entry, draft, monitor);
+    }
+}
+
+fn is_large(trace: &Trace, switches: u64) -> bool {
+    let bytes = trace.content.already_unwrapped().map_or(0, |content| content.source.len());
+    switches >= MIN_SWITCHES || bytes >= MIN_FILE_BYTES
 }
 
 /// Starts the arena's section before the load, if the trace is likely to be cached. Writing all of it afterwards
 /// would leave all but one core idle.
-fn early_draft(trace: &Trace, content: &OpenedTrace) -> Option<Draft> {
+fn early_draft(trace: &Trace, records: u64) -> Option<Draft> {
     let entry = trace.cache_entry()?;
-    // The number of switches is not known yet. The index's estimate of all records stands in for it.
-    let records = content.opened.index.weight();
-    if !is_large(content, records) || !entry.can_hold(records * BYTES_PER_RECORD) {
+    // The number of switches is not known yet. The estimate of all records stands in for it.
+    if !is_large(trace, records) || !entry.can_hold(records * BYTES_PER_RECORD) {
         return None;
     }
     new_draft(entry).ok()
@@ -107,7 +130,7 @@ fn new_draft(entry: CacheEntry) -> io::Result<Draft> {
 }
 
 /// Copies the finished pieces of the arena into `draft`, until the sender of `stop` is dropped.
-fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, stop: &Receiver<()>) -> io::Result<()> {
+fn copy_while_loading(shared: &SharedTimeline, draft: &mut Draft, stop: Receiver<()>) -> io::Result<()> {
     let mut piece = Vec::new();
     let mut has_room_until = 0;
     while stop.recv_timeout(COPY_INTERVAL) == Err(RecvTimeoutError::Timeout) {

@@ -39,6 +39,8 @@ use runlane_trace::stream::{CacheUse, Trace, run_pass, run_pass_inlined};
 
 use crate::timeline::{Builder, InferredCoverage, Setup, Survey, ThreadCensus, Timeline};
 
+/// The path that stands for standard input.
+const STANDARD_INPUT: &str = "-";
 /// Events applied in one hold of the lock, which then lasts some tens of microseconds.
 const EVENTS_PER_LOCK: usize = 256;
 /// How many events are surveyed before building starts. That is enough for a recorder to have started on every CPU, and
@@ -206,12 +208,10 @@ impl<'a> Loader<'a> {
                     || {},
                 )
             },
-            |events| match self.consume(events, monitor) {
-                ControlFlow::Continue(()) => ControlFlow::Continue(()),
-                ControlFlow::Break(ending) => {
-                    ended_early = Some(ending);
-                    ControlFlow::Break(())
-                }
+            |events| {
+                let flow = self.consume(events.as_slice(), monitor);
+                events.for_each(Event::discard);
+                flow.map_break(|ending| ended_early = Some(ending))
             },
         );
         // A short trace ends while all its events are still held.
@@ -329,7 +329,7 @@ pub fn problems_only(trace: &Trace) -> Result<Timeline, Error> {
 
 /// Opens a file, or standard input for `-`.
 pub fn open(path: &Path, monitor: &Monitor) -> Result<Trace, Error> {
-    if path == Path::new("-") {
+    if path == Path::new(STANDARD_INPUT) {
         Trace::from_pipe(Path::new("standard input"), &mut std::io::stdin().lock(), monitor)
     } else {
         Trace::open_with(path, CacheUse::Allowed, monitor)

@@ -10,8 +10,13 @@ use super::prefetch;
 /// stalls on the stores that built it. Here nothing is dropped, so each field is written once.
 #[inline(always)]
 pub fn push<Item>(items: &mut Vec<Item>, item: Item) {
+    let item = ManuallyDrop::new(item);
+    // After this loop the compiler knows that `Vec::push` will not grow the vector.
+    while items.len() == items.capacity() {
+        items.reserve(1);
+    }
     // The room ahead is prefetched, because in a reused buffer it is often still in the cache of another core, which
     // last read it.
     prefetch::room_after(items);
-    items.extend(std::iter::once(ManuallyDrop::new(item)).map(ManuallyDrop::into_inner));
+    items.push(ManuallyDrop::into_inner(item));
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::vec::Drain;
 use std::{iter, thread};
 
 use parking_lot::Mutex;
@@ -120,7 +121,7 @@ impl<Item> Pipe<Item> {
 /// Returns what `produce` returns.
 pub fn pipe<Item: Send, Answer: Send>(
     produce: impl FnOnce(&mut Pipe<Item>) -> Answer + Send,
-    mut consume: impl FnMut(&[Item]) -> ControlFlow<()>,
+    mut consume: impl FnMut(Drain<Item>) -> ControlFlow<()>,
 ) -> Answer {
     let (filled, batches) = mpsc::sync_channel(BATCHES_AHEAD);
     let (recycle, emptied) = mpsc::channel();
@@ -132,10 +133,9 @@ pub fn pipe<Item: Send, Answer: Send>(
     };
     workers::beside(producer, || {
         for mut items in batches {
-            if consume(&items).is_break() {
+            if consume(items.drain(..)).is_break() {
                 break;
             }
-            items.clear();
             let _ = recycle.send(items);
         }
     });

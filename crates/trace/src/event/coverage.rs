@@ -159,7 +159,7 @@ impl Coverage {
 }
 
 /// Hints that a file gives about its coverage. Only its events can turn them into a [`Coverage`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct CoverageHints {
     /// Set if the file suggests that only some threads were recorded.
     pub filter: Option<FilterClue>,
@@ -180,7 +180,7 @@ pub enum FilterClue {
 }
 
 /// Two clocks drifted apart, so the machine slept for `nanos` at some time in the span `within`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sleep {
     pub within: Span,
     pub nanos: u64,

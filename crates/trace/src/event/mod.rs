@@ -339,6 +339,16 @@ pub trait Emit {
 }
 
 impl Event {
+    /// Drops the event. An ordinary drop is a call that needs the event in memory, even for a kind that owns nothing.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn discard(self) {
+        const { assert!(!std::mem::needs_drop::<(ContextSwitch, WakeUp)>()) };
+        if let Event::Switch(_) | Event::WakeUp(_) = self {
+            std::mem::forget(self);
+        }
+    }
+
     /// Whether the event's time can stand in for the recording's start or end, in a trace with no scheduler events.
     #[inline]
     pub fn dates_the_recording(&self) -> bool {

@@ -119,6 +119,21 @@ pub fn open(
     open_within(source, parts, depth, saved, &unpacker)
 }
 
+/// Opens a trace with only a sketch of its index, in pieces of `piece_bytes`. `None` if the trace does not suit that.
+pub fn open_sketched(source: &Source, piece_bytes: u64, monitor: &Monitor) -> Option<OpenedTrace> {
+    if !is_recognised_as(&perf::FORMAT, source).ok()? {
+        return None;
+    }
+    let opened = perf::sketch::open(source, piece_bytes, monitor).ok()?;
+    Some(OpenedTrace {
+        format: &perf::FORMAT,
+        source: source.clone(),
+        parts: Vec::new(),
+        layers: Vec::new(),
+        opened,
+    })
+}
+
 /// Opens `source`, which lies within `depth` containers.
 fn open_within(
     source: &Source,

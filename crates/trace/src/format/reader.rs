@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use super::linux::{KernelEvent, KernelNames, LinuxRecord, Task};
 use super::listing::Visit;
 use super::payloads::Payloads;
-use super::saved_index::SavedIndex;
+use super::saved_index::{SavedIndex, SavedScans};
 use super::step::ActivityStep;
 use crate::base::error::Fallible;
 use crate::base::in_place;
@@ -26,7 +26,7 @@ use crate::base::monitor::Monitor;
 use crate::event::{
     Coverage, CoverageHints, CutPlan, Event, Kinds, Mark, OperatingSystem, Pid, Problems, Span, Time,
 };
-use crate::os::source::Source;
+use crate::os::source::{Source, Window};
 use crate::stacks::{Collector, UserChains};
 use crate::stored::block::{self, Stored};
 
@@ -94,6 +94,42 @@ impl Index {
     /// Roughly how many records the trace has.
     pub fn weight(&self) -> u64 {
         self.chunks.iter().map(|chunk| u64::from(chunk.weight)).sum()
+    }
+
+    /// Whether the same records and notices make the same timeline under either index.
+    pub fn loads_like(&self, other: &Index) -> bool {
+        // There is no `..`, so that a new field must be thought of here.
+        let Index {
+            cpus,
+            os,
+            compact_wait_reasons,
+            zero,
+            last,
+            wall_offset,
+            unplaced_loss,
+            coverage,
+            has_sampled_states,
+            clues,
+            problems,
+            host: _,
+            chunks: _,
+            notices: _,
+            notes: _,
+            advice: _,
+            stored: _,
+            is_html: _,
+        } = other;
+        self.cpus == *cpus
+            && self.os == *os
+            && self.compact_wait_reasons == *compact_wait_reasons
+            && self.zero == *zero
+            && self.last == *last
+            && self.wall_offset == *wall_offset
+            && self.unplaced_loss == *unplaced_loss
+            && self.coverage == *coverage
+            && self.has_sampled_states == *has_sampled_states
+            && self.clues == *clues
+            && self.problems == *problems
     }
 }
 
@@ -192,6 +228,8 @@ pub struct Scratch {
     pub read: Vec<u8>,
     /// For bytes once they are decompressed.
     pub unpacked: Vec<u8>,
+    /// For walking through records.
+    pub window: Window,
     pub zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
@@ -321,6 +359,12 @@ pub fn gaps_between(ranges: impl Iterator<Item = Range<u64>>, whole: Range<u64>)
 pub trait Reader: Send + Sync {
     /// Decodes a chunk into `out`: at least the records that the `wanted` kinds of event need.
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()>;
+
+    /// For a trace that was opened with only a sketch of its index: once every chunk has been decoded, the scans from
+    /// which the whole index is made.
+    fn completed_scans(&self) -> Option<SavedScans> {
+        None
+    }
 
     /// Whether [`Self::decode`] can yield [`Body::Linux`] records.
     fn may_yield_linux_records(&self) -> bool {

@@ -1,6 +1,6 @@
 //! An open trace, and passes over its events in time order.
 //!
-//! - `trace` opens a file, and `content` holds its metadata and index.
+//! - `trace` opens a file, and `content` holds its metadata and index. `sketched` opens one with a sketch of that.
 //! - `consumers` and `stream_event` are the public API, and `pass` runs one pass for them or to load a timeline.
 //! - `activity` and `pairing` make whole slices, interrupts and disk requests out of their beginnings and ends.
 //! - `catalog` and `raw_events` list every event of the file by name, with its fields.
@@ -12,6 +12,7 @@ mod content;
 mod pairing;
 mod pass;
 mod raw_events;
+mod sketched;
 mod stream_event;
 mod trace;
 
@@ -20,6 +21,7 @@ pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, S
 pub use content::Metadata;
 pub use pass::{run_pass, run_pass_inlined};
 pub use raw_events::{EventQuery, RawEvent, Toward};
+pub use sketched::PIECE_BYTES;
 pub use stream_event::StreamEvent;
 pub use trace::Trace;
 pub use trace::{CacheUse, PassFacts, Recording};

@@ -273,6 +273,8 @@ impl<Sink: FnMut(Event) -> ControlFlow<()>> Emit for Outlet<Sink> {
         }
         if self.flow.is_continue() {
             self.flow = (self.sink)(event);
+        } else {
+            event.discard();
         }
     }
 }

@@ -39,7 +39,7 @@ pub struct Trace {
     pub content: TraceContent,
     /// The file's stamp (a hash of its length, times and inode) when it was opened. `None` if the trace has further
     /// files, which the stamp would not cover.
-    stamp: Option<FileStamp>,
+    pub(super) stamp: Option<FileStamp>,
     /// The stored marks, as they were last read or saved.
     pub(crate) marks: Mutex<Vec<Mark>>,
     /// Set by the first complete pass over the scheduler's events.
@@ -165,10 +165,19 @@ impl Trace {
                 TraceContent::indexed(source, unwrapped, saved)?
             }
         };
+        Ok(Trace::with_content(path, file, stamp, content))
+    }
+
+    pub(super) fn with_content(
+        path: &Path,
+        file: Option<PathBuf>,
+        stamp: FileStamp,
+        content: TraceContent,
+    ) -> Trace {
         let has_parts = content.already_unwrapped().is_some_and(|unwrapped| !unwrapped.parts.is_empty());
         let mut marks = content.metadata.stored.marks.clone();
         marks.sort();
-        Ok(Trace {
+        Trace {
             path: path.to_owned(),
             stamp: if has_parts { None } else { Some(stamp) },
             file,
@@ -180,7 +189,7 @@ impl Trace {
             skippable_chunks: OnceLock::new(),
             catalog: OnceLock::new(),
             is_cached: AtomicBool::new(false),
-        })
+        }
     }
 
     /// The path that the trace was opened by.

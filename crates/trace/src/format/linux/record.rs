@@ -36,13 +36,19 @@ impl Comm {
     #[inline]
     pub fn from_start(bytes: &[u8], length: usize) -> Comm {
         let mask = !u128::MAX.unbounded_shl(8 * length as u32);
-        Comm((u128::from_le_bytes(Comm::new(bytes).0) & mask).to_le_bytes())
+        Comm((Comm::new(bytes).to_word() & mask).to_le_bytes())
+    }
+
+    /// The bytes as one number.
+    #[inline]
+    pub fn to_word(self) -> u128 {
+        u128::from_le_bytes(self.0)
     }
 
     /// The bytes as one number, with all after the first NUL cleared.
     fn without_junk(self) -> u128 {
         const ONES: u128 = u128::MAX / 0xFF;
-        let word = u128::from_le_bytes(self.0);
+        let word = self.to_word();
         // The lowest bit set here is the top bit of the first zero byte.
         let zeros = word.wrapping_sub(ONES) & !word & ONES << 7;
         // The mask has every bit up to and including that one, or all bits if there is no zero byte.

@@ -10,7 +10,7 @@ use crate::event::{Span, Time};
 use crate::format::reader::Record;
 
 /// By tid: the task, and the span from its first sample to its last.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Sightings(FxHashMap<i32, (Task, Span)>);
 
 impl Sightings {

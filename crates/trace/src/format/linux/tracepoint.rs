@@ -274,17 +274,19 @@ impl<'a> PayloadReader<'a> {
         field.bytes_in(self.bytes, self.endian)
     }
 
-    #[inline]
+    #[inline(always)]
     fn task(self, fields: &TaskFields) -> Option<(i32, Comm)> {
-        let comm = match fields.comm {
-            CommField::Array(offset) => {
-                Comm::new(&array::<16>(self.bytes, offset as usize).unwrap_or_default())
-            }
-            CommField::Other(field) => {
-                field.and_then(|field| self.string(field)).map(Comm::new).unwrap_or_default()
-            }
+        // As a number the name stays in registers.
+        let word = match fields.comm {
+            CommField::Array(offset) => array(self.bytes, offset as usize).map_or(0, u128::from_le_bytes),
+            CommField::Other(field) => self.unusual_comm(field).to_word(),
         };
-        Some((self.id(fields.tid)?, comm))
+        Some((self.id(fields.tid)?, Comm::new(&word.to_le_bytes())))
+    }
+
+    #[inline(never)]
+    fn unusual_comm(self, field: Option<FieldLayout>) -> Comm {
+        field.and_then(|field| self.string(field)).map(Comm::new).unwrap_or_default()
     }
 
     #[inline]

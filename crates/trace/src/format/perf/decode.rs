@@ -11,13 +11,15 @@ use super::purpose;
 use super::record::{self, RawRecord};
 use crate::base::bytes::{u32_at, until_nul};
 use crate::event::{Kinds, Sides, ThreadState, Time, WaitReason};
-use crate::format::linux::{Comm, KernelEvent, ListedProcess, Switch, Task};
+use crate::format::linux::{Comm, KernelEvent, LinuxRecord, ListedProcess, Switch, Task};
 use crate::format::payloads::Payload;
-use crate::format::reader::{Decoded, Record};
+use crate::format::reader::{Body, Decoded, Record};
 use crate::format::step::ActivityStep;
 
 /// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`facts_of_samples`].
 pub const FACTS_OF_SAMPLES: u32 = 1;
+/// From this value on, `Chunk::detail` numbers the pieces of a sketch of the index, which are scanned as they are decoded.
+pub const FIRST_UNSCANNED: u32 = 2;
 
 /// Yields what samples tell beside their stacks: their threads' cgroups, and a `ProfilerTick` for each that a profiler's
 /// timer took. The ticks show which of the recorded interrupts the profiler itself caused.
@@ -46,15 +48,28 @@ pub fn facts_of_samples(perf: &PerfFile, bytes: &[u8], wanted: Kinds, out: &mut 
 pub fn decode(perf: &PerfFile, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest) {
-        let is_intact = match perf.header.attrs.stamp(&raw) {
-            Some(stamp) if raw.kind == record::SAMPLE => sample(perf, &raw, stamp, wanted, out).is_some(),
-            Some(stamp) => side_band(perf, raw, stamp, out).is_some(),
-            None => true,
-        };
-        if !is_intact {
+        if let Some(stamp) = perf.header.attrs.stamp(&raw)
+            && kernel_record(perf, &raw, stamp, wanted, out).is_none()
+        {
             out.problems.damaged("the record", start + (bytes.len() - rest.len()) as u64);
         }
         rest = rest.get(raw.extent() as usize..).unwrap_or_default();
+    }
+}
+
+/// Decodes one of the kernel's records. `None` if it is damaged.
+#[inline(always)]
+pub fn kernel_record(
+    perf: &PerfFile,
+    raw: &RawRecord,
+    stamp: RecordStamp,
+    wanted: Kinds,
+    out: &mut Decoded,
+) -> Option<()> {
+    if raw.kind == record::SAMPLE {
+        sample(perf, raw, stamp, wanted, out)
+    } else {
+        side_band(perf, *raw, stamp, out)
     }
 }
 
@@ -74,7 +89,12 @@ fn sample(
     if !stamp.attr.tracepoint.is_some_and(is_used) {
         return Some(());
     }
-    tracepoint(perf, stamp.attr.payload(raw)?, stamp, wanted, out)
+    let first_new = out.records.len();
+    tracepoint(perf, stamp.attr.payload(raw)?, stamp, wanted, out)?;
+    if perf.namespace.is_some() && stamp.attr.is_own_tracepoint() {
+        out.records[first_new..].iter_mut().for_each(|record| translate_own_ids(perf, stamp, record));
+    }
+    Some(())
 }
 
 /// Decodes a sample's payload. If this were inlined into the loop over the records, each record would be built on the
@@ -94,29 +114,25 @@ fn tracepoint(
             wanted,
             &mut out.payloads,
             #[inline(always)]
-            |running, mut event| {
+            |running, event| {
                 // The payload's tid wins, since the sample's is -1 for a dying thread.
-                let mut task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
-                // runlane's recorder knows only its own namespace's ids, so the payloads that it wrote lack the
-                // host's ids.
-                let is_in_container = perf.namespace.is_some();
-                if is_in_container && stamp.attr.is_own_tracepoint() {
-                    task = stamped;
-                    translate_own_ids(perf, stamp, &mut event);
-                }
+                let task = if stamped.tid == running { stamped } else { Task::with_tid(running) };
                 Record::push_linux(&mut out.records, stamp.time(), stamp.cpu(), task, event);
             },
         )
         .map(drop)
 }
 
-/// Replaces a container's ids with the host's, in an event that runlane's recorder wrote.
+/// Replaces a container's ids with the host's, in a record that runlane's recorder wrote. It knows only its own
+/// namespace's ids, so unlike the kernel's its payloads lack the host's.
 #[cold]
-fn translate_own_ids(perf: &PerfFile, stamp: RecordStamp, event: &mut KernelEvent) {
+fn translate_own_ids(perf: &PerfFile, stamp: RecordStamp, record: &mut Record) {
+    let Body::Linux(LinuxRecord { task, event, .. }) = &mut record.body else { return };
+    *task = perf.on_host(stamp.task(), stamp.time());
     // An id that is unknown on the host becomes 0, which means none.
     let on_host = |id: u32| perf.on_host(Task::with_tid(id as i32), stamp.time()).tid.max(0) as u32;
     match event {
-        KernelEvent::ListedProcess(process) => process.pid = perf.on_host(stamp.task(), stamp.time()).tgid,
+        KernelEvent::ListedProcess(process) => process.pid = task.tgid,
         KernelEvent::Step(ActivityStep::SeenCall { numbers, .. }) => {
             numbers.holder_pid = on_host(numbers.holder_pid);
             numbers.holder_tid = on_host(numbers.holder_tid);

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::header::Header;
 use super::record::{self, RawRecord};
+use super::sketch::Sketch;
 use super::skippable::SkippableRun;
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Problems, Span, Time};
@@ -38,6 +39,8 @@ pub struct PerfFile {
     /// Set if the file was recorded in a container.
     pub namespace: Option<Namespace>,
     pub stacks: StackIndex,
+    /// Set if some of the records have not been scanned yet.
+    pub sketch: Option<Sketch>,
     /// In file order.
     pub skippable_runs: Vec<SkippableRun>,
     /// The event name of each attribute.

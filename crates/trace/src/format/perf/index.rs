@@ -27,9 +27,23 @@ use crate::stored::block::Stored;
 
 /// How many bytes of records a worker scans at a time.
 const SEGMENT_BYTES: u64 = 8 << 20;
+/// The name in the saved index of the scan of all records.
+pub const RECORDS_SCAN: &str = "records";
 
 /// `parts` are the other files of a recording that is a folder.
 pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &Monitor) -> Fallible<Opened> {
+    let (index, perf) = open_with(file, parts, saved, monitor, |perf| perf.scan_all(monitor))?;
+    Ok(Opened { index, reader: Box::new(perf) })
+}
+
+/// Like [`open`], with `scan_records` in place of the scan of all records.
+pub fn open_with(
+    file: &Source,
+    parts: &[Source],
+    saved: &mut SavedIndex,
+    monitor: &Monitor,
+    scan_records: impl FnOnce(&PerfFile) -> Fallible<(RecordScan, u64)>,
+) -> Fallible<(Index, PerfFile)> {
     let is_pipe = header::is_pipe(&file.bytes(0, header::PIPE_HEADER_BYTES)?);
     let stored = if is_pipe { Stored::default() } else { trailer::read(file)? };
     let mut index = Index { stored, ..Index::default() };
@@ -48,6 +62,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         namespace: None,
         own_records: MarkRecords::default(),
         stacks: StackIndex::default(),
+        sketch: None,
         skippable_runs: Vec::new(),
         event_names: Vec::new(),
         legend: KernelNames::default(),
@@ -58,7 +73,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         header,
     };
 
-    let (mut scanned, records_end) = saved.get_or_scan("records", || perf.scan_all(monitor))?;
+    let (mut scanned, records_end) = saved.get_or_scan(RECORDS_SCAN, || scan_records(&perf))?;
     perf.own_records = MarkRecords { ranges: std::mem::take(&mut scanned.own_records), records_end };
     if is_pipe {
         index.stored.read_blocks(&scanned.own_bytes);
@@ -118,7 +133,7 @@ pub fn open(file: &Source, parts: &[Source], saved: &mut SavedIndex, monitor: &M
         build_ids: scanned.build_ids,
         kallsyms: scanned.kallsyms,
     };
-    Ok(Opened { index, reader: Box::new(perf) })
+    Ok((index, perf))
 }
 
 /// Turns LOST records into notices at their times, and counts the losses that have no time.
@@ -284,7 +299,7 @@ fn scan_all(
         .map(|start| start..bytes.end.min(start + SEGMENT_BYTES))
         .collect();
     let scan = |range: Range<u64>, window: &mut Window| {
-        scan::scan(source, range, &header.attrs, tracepoints, window)
+        scan::scan(source, range, &header.attrs, tracepoints, window, |_, _| {})
     };
     // Gives the guessed offset of the segment's first record, and the scan from there.
     let guess_and_scan = |segment: &Range<u64>, window: &mut Window| {

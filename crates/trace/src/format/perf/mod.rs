@@ -6,7 +6,7 @@
 //! - `record`, `attr` and `header` parse those three parts, and `write` builds a new file's header and features.
 //! - `index` opens a file into the `PerfFile` of `file`. It has `scan` divide the records, with `chunker` and
 //!   `skippable`. `gather` unpacks them, `guess` replaces lost tracepoint descriptions, and `coverage` finds what was
-//!   recorded.
+//!   recorded. `sketch` puts off most of the scan until the records are decoded.
 //! - `decode` yields scheduler events, `listing` raw events, and `stacks` stacks. `purpose` says what each event's
 //!   samples are used for.
 //! - `trailer` stores marks, and `cut` writes a time range to a new file.
@@ -19,7 +19,6 @@ mod attr;
 mod chunker;
 mod coverage;
 mod cut;
-
 mod decode;
 mod file;
 mod gather;
@@ -30,6 +29,7 @@ mod listing;
 mod purpose;
 pub mod record;
 mod scan;
+pub mod sketch;
 mod skippable;
 mod stacks;
 mod trailer;
@@ -41,6 +41,7 @@ use self::purpose::Purpose;
 use super::linux::KernelNames;
 use super::listing::Visit;
 use super::reader::{Chunk, Cut, Decoded, FilePiece, Format, Index, Output, Reader, Scratch};
+use super::saved_index::SavedScans;
 use crate::base::error::Fallible;
 use crate::base::monitor::Monitor;
 use crate::event::{Kinds, Mark, Problems, Span};
@@ -58,6 +59,11 @@ pub const FORMAT: Format = Format {
 
 impl Reader for PerfFile {
     fn decode(&self, chunk: &Chunk, wanted: Kinds, scratch: &mut Scratch, out: &mut Decoded) -> Fallible<()> {
+        if let Some(sketch) = &self.sketch
+            && chunk.detail >= decode::FIRST_UNSCANNED
+        {
+            return sketch.decode(self, chunk, wanted, &mut scratch.window, out);
+        }
         let bytes = chunk.read(&self.records, &mut scratch.read, &mut out.problems)?;
         match chunk.detail {
             decode::FACTS_OF_SAMPLES => {
@@ -66,6 +72,10 @@ impl Reader for PerfFile {
             _ => decode::decode(self, bytes, chunk.bytes.start, wanted, out),
         }
         Ok(())
+    }
+
+    fn completed_scans(&self) -> Option<SavedScans> {
+        self.sketch.as_ref()?.completed(self)
     }
 
     fn has_stacks(&self) -> bool {

@@ -28,7 +28,7 @@ use crate::os::source::{Source, Window};
 const BYTES_PER_WEIGHT: u64 = 64;
 
 /// A LOST record: the kernel dropped `count` records before `time`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct LostRecord {
     pub cpu: u32,
     /// The time of the CPU's previous record, if the scan has one.
@@ -38,7 +38,7 @@ pub struct LostRecord {
 }
 
 /// The CPU and task that one id of an event was opened on.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct EventScope {
     /// `None` for any CPU.
     pub cpu: Option<u32>,
@@ -46,7 +46,7 @@ pub struct EventScope {
 }
 
 /// What a scan found. It is kept in the saved index.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct RecordScan {
     /// The chunks with records that decode into events.
     pub chunks: Vec<Chunk>,
@@ -147,13 +147,14 @@ fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     a.into_iter().chain(b).min()
 }
 
-/// Scans the records that start in `range`. Also returns where the walk stopped.
+/// Scans the records that start in `range`, and gives `also` each of the kernel's. Also returns where the walk stopped.
 pub fn scan(
     source: &Source,
     range: Range<u64>,
     attrs: &Attrs,
     tracepoints: &Tracepoints,
     window: &mut Window,
+    mut also: impl FnMut(&RawRecord, RecordStamp),
 ) -> Fallible<(RecordScan, WalkEnd)> {
     let has_code = |attr: &Attr| {
         attr.has_chains() || attr.samples_code() && attr.tracepoint.is_none() && attr.event() != DUMMY
@@ -187,7 +188,10 @@ pub fn scan(
         }
         previous_end = bytes.end;
         match attrs.stamp(record) {
-            Some(stamp) => scanner.kernel_record(bytes, record, stamp),
+            Some(stamp) => {
+                scanner.kernel_record(bytes, record, stamp);
+                also(record, stamp);
+            }
             None => scanner.other_record(bytes, record),
         }
         Ok(())

@@ -15,7 +15,7 @@ const MIN_BYTES: u64 = 4 << 10;
 /// A longer run is split, so that each run covers a short time.
 const MAX_BYTES: u64 = 256 << 10;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SkippableRun {
     pub bytes: Range<u64>,
     /// From the run's earliest record to its latest.

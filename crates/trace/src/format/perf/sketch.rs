@@ -1,0 +1,220 @@
+//! A *sketch* of the index, with which a load reads most of a perf.data only once.
+//!
+//! perf writes in *rounds*. In each it empties one CPU's buffer after another, so the file is made of *runs*, each of one
+//! CPU and in time order. The sketch divides the file into *pieces*, and *probes* the first record of each. A piece that
+//! the probes show to lie within a run needs no scan to be merged in order, so it is scanned as it is decoded. The others
+//! are scanned at once. If a piece then holds what the sketch did not foresee, such as a loss, decoding fails.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::attr::{Attr, RecordStamp};
+use super::decode::{self, FIRST_UNSCANNED};
+use super::file::{PerfFile, SwitchSource};
+use super::header::{self, feature};
+use super::index::{self, RECORDS_SCAN};
+use super::record::{self, RawRecord};
+use super::scan::{self, RecordScan};
+use crate::base::error::{ErrorKind, Fallible};
+use crate::base::monitor::Monitor;
+use crate::base::parallel;
+use crate::event::{Kinds, Time};
+use crate::format::linux::NO_CPU;
+use crate::format::reader::{Chunk, Decoded, Opened};
+use crate::format::saved_index::{SavedIndex, SavedScans};
+use crate::os::source::{Source, Window};
+
+/// A probe reads this much, which is enough for the chain of records that shows where one starts.
+const PROBE_BYTES: u64 = 8 << 10;
+/// One job of a worker makes this many probes.
+const PROBES_PER_JOB: usize = 256;
+/// An interrupt can write a record between another's time stamp and its writing, so a run is not quite in order.
+const DISORDER_NANOS: i64 = 1_000_000;
+
+/// The scan of each piece, in file order, once it has been made.
+pub struct Sketch(Vec<OnceLock<RecordScan>>);
+
+/// The first record of a piece.
+#[derive(Clone, Copy)]
+struct Probe {
+    offset: u64,
+    cpu: u32,
+    time: Time,
+    record_bytes: u64,
+}
+
+fn unforeseen() -> ErrorKind {
+    ErrorKind::Unreadable("it must be indexed whole before it is read".to_owned())
+}
+
+/// Opens a file with a sketch for its index. Fails if that would save little, or is unlikely to hold.
+pub fn open(file: &Source, piece_bytes: u64, monitor: &Monitor) -> Fallible<Opened> {
+    if header::is_pipe(&file.bytes(0, header::PIPE_HEADER_BYTES)?) {
+        return Err(unforeseen());
+    }
+    let mut sketch = None;
+    let no_parts = &[];
+    let (index, mut perf) = index::open_with(file, no_parts, &mut SavedIndex::Off, monitor, |perf| {
+        let (made, scanned) = Sketch::new(perf, piece_bytes, monitor)?;
+        sketch = Some(made);
+        Ok((scanned, perf.record_bytes.end))
+    })?;
+    if !matches!(perf.switches, SwitchSource::Tracepoint | SwitchSource::CpuWide) {
+        return Err(unforeseen());
+    }
+    perf.sketch = sketch;
+    Ok(Opened { index, reader: Box::new(perf) })
+}
+
+impl Sketch {
+    /// Also returns what stands in for the scan of all records.
+    fn new(perf: &PerfFile, piece_bytes: u64, monitor: &Monitor) -> Fallible<(Sketch, RecordScan)> {
+        if !is_plain(perf) {
+            return Err(unforeseen());
+        }
+        let probes = probes(perf, piece_bytes);
+        let is_within_run = within_runs(&probes);
+        if 2 * is_within_run.iter().filter(|&&is_within| is_within).count() <= probes.len() {
+            return Err(unforeseen());
+        }
+        let bytes_of = |piece: usize| {
+            probes[piece].offset..probes.get(piece + 1).map_or(perf.record_bytes.end, |next| next.offset)
+        };
+        let sketch = Sketch(probes.iter().map(|_| OnceLock::new()).collect());
+        let due_now: Vec<usize> = (0..probes.len()).filter(|&piece| !is_within_run[piece]).collect();
+        let scan_now = |&piece: &usize, window: &mut Window| {
+            monitor.advance_to(0)?;
+            sketch.scan_piece(perf, piece, bytes_of(piece), window, |_, _| {}).map(drop)
+        };
+        parallel::in_order(&due_now, scan_now, |results| results.collect::<Fallible<()>>())?;
+
+        let mut stand_in = RecordScan::default();
+        for (piece, probe) in probes.iter().enumerate() {
+            match sketch.0[piece].get() {
+                Some(scanned) => stand_in.append(scanned.clone()),
+                None => stand_in.chunks.push(Chunk {
+                    start: probe.time.shifted(-DISORDER_NANOS),
+                    bytes: bytes_of(piece),
+                    weight: (piece_bytes / probe.record_bytes) as u32,
+                    kinds: Kinds::ALL,
+                    detail: FIRST_UNSCANNED + piece as u32,
+                }),
+            }
+        }
+        Ok((sketch, stand_in))
+    }
+
+    /// Scans a piece and keeps the result. Fails if it holds anything that changes how other pieces are read. A
+    /// per-task switch does, since the load must know ahead which tasks were followed.
+    #[inline(always)]
+    fn scan_piece(
+        &self,
+        perf: &PerfFile,
+        piece: usize,
+        bytes: Range<u64>,
+        window: &mut Window,
+        also: impl FnMut(&RawRecord, RecordStamp),
+    ) -> Fallible<&RecordScan> {
+        // If a probe took the middle of a record for a start, the piece before it now ends in a truncated record.
+        let records = perf.records.up_to(bytes.end);
+        let (scanned, _) = scan::scan(&records, bytes, &perf.header.attrs, &perf.tracepoints, window, also)?;
+        let is_ordinary = scanned.problems.list().is_empty()
+            && scanned.losses.is_empty()
+            // Newer perfs end the file with a count of the losses, which spares decoding up to the first.
+            && scanned.lost_samples == 0
+            && scanned.first_task_switch.is_none()
+            && !scanned.has_foreign_ids
+            && !scanned.has_compressed;
+        if is_ordinary { Ok(self.0[piece].get_or_init(|| scanned)) } else { Err(unforeseen()) }
+    }
+
+    /// Decodes a chunk that is an unscanned piece, and scans it in the same walk.
+    pub fn decode(
+        &self,
+        perf: &PerfFile,
+        chunk: &Chunk,
+        wanted: Kinds,
+        window: &mut Window,
+        out: &mut Decoded,
+    ) -> Fallible<()> {
+        let mut is_intact = true;
+        let scanned = self.scan_piece(
+            perf,
+            (chunk.detail - FIRST_UNSCANNED) as usize,
+            chunk.bytes.clone(),
+            window,
+            #[inline(always)]
+            |raw, stamp| is_intact &= decode::kernel_record(perf, raw, stamp, wanted, out).is_some(),
+        )?;
+        let is_in_time = scanned.chunks.iter().all(|found| found.start >= chunk.start);
+        if is_intact && is_in_time { Ok(()) } else { Err(unforeseen()) }
+    }
+
+    /// The saved index of the whole file. `None` until every piece has been decoded.
+    pub fn completed(&self, perf: &PerfFile) -> Option<SavedScans> {
+        let mut whole = RecordScan::default();
+        for piece in &self.0 {
+            whole.append(piece.get()?.clone());
+        }
+        let mut saved = SavedIndex::Saving(SavedScans::new());
+        saved.get_or_scan(RECORDS_SCAN, || Ok((whole, perf.record_bytes.end))).ok()?;
+        Some(saved.into_new_scans())
+    }
+}
+
+/// Whether the header shows that the records can be read where they lie, and probed.
+fn is_plain(perf: &PerfFile) -> bool {
+    let has_feature = |bit: u64| perf.header.features.contains_key(&bit);
+    let attrs = &perf.header.attrs.list;
+    let is_described =
+        has_feature(feature::TRACING_DATA) || attrs.iter().all(|attr| attr.tracepoint.is_none());
+    // Overwritten buffers are written out backwards, and a copy of a stack is longer than a probe.
+    let is_awkward = |attr: &Attr| attr.overwrites() || attr.copies_stacks();
+    let may_have_switches = perf.tracepoints.has_switch() || attrs.iter().any(Attr::has_switch_records);
+    is_described
+        && may_have_switches
+        && !has_feature(feature::COMPRESSED)
+        && !has_feature(feature::FOLDER)
+        && !attrs.iter().any(is_awkward)
+}
+
+/// The file's first record, and the first after each further `piece_bytes`. Where that cannot be found or has no time,
+/// the piece before goes on.
+fn probes(perf: &PerfFile, piece_bytes: u64) -> Vec<Probe> {
+    let probe_at = |from: u64, window: &mut Window| {
+        let near = perf.records.up_to(from + PROBE_BYTES);
+        let offset =
+            record::next_plausible(&near, window, from..near.len().min(from + piece_bytes)).ok()??;
+        let raw = RawRecord::parse(window.at(&near, offset, 0).ok()?)?;
+        let stamp = perf.header.attrs.stamp(&raw).filter(|stamp| stamp.time() > Time::MIN)?;
+        Some(Probe { offset, cpu: stamp.cpu(), time: stamp.time(), record_bytes: raw.extent() })
+    };
+    let starts: Vec<u64> = perf.record_bytes.clone().step_by(piece_bytes as usize).skip(1).collect();
+    let jobs: Vec<&[u64]> = starts.chunks(PROBES_PER_JOB).collect();
+    let probe_all = |starts: &&[u64], window: &mut Window| -> Vec<Probe> {
+        starts.iter().filter_map(|&from| probe_at(from, window)).collect()
+    };
+    let first = Probe { offset: perf.record_bytes.start, cpu: NO_CPU, time: Time::MIN, record_bytes: 1 };
+    parallel::in_order(&jobs, probe_all, |results| std::iter::once(first).chain(results.flatten()).collect())
+}
+
+/// For each piece, whether it lies within one run.
+///
+/// That its two ends are of one CPU is not enough, since the other CPUs' runs and the end of a round could lie between.
+/// But perf would then have emptied every buffer after the first end and before the second. So no later record could be
+/// older than the first, and no earlier record newer than the second.
+fn within_runs(probes: &[Probe]) -> Vec<bool> {
+    let mut oldest_later = vec![Time::MAX; probes.len() + 1];
+    for (piece, probe) in probes.iter().enumerate().rev() {
+        oldest_later[piece] = probe.time.min(oldest_later[piece + 1]);
+    }
+    let mut newest_earlier = Time::MIN;
+    let mut is_within_run = vec![false; probes.len()];
+    for (piece, [first, second]) in probes.array_windows().enumerate() {
+        let is_one_round = oldest_later[piece + 2] < first.time || newest_earlier > second.time;
+        let is_one_cpu = first.cpu == second.cpu && first.cpu != NO_CPU;
+        is_within_run[piece] = is_one_round && is_one_cpu && first.time <= second.time;
+        newest_earlier = newest_earlier.max(first.time);
+    }
+    is_within_run
+}
