@@ -19,17 +19,6 @@ pub fn empty_the_cache() {
     let _ = std::fs::remove_dir_all(cache_folder());
 }
 
-/// This leaves the indexes. The next load then reads its file only once, which is the most that indexing while decoding could save.
-pub fn remove_timelines() {
-    for path in
-        std::fs::read_dir(cache_folder().join("timelines")).unwrap().map(|entry| entry.unwrap().path())
-    {
-        if path.extension().is_some_and(|section| section == "arena" || section == "timeline") {
-            std::fs::remove_file(path).unwrap();
-        }
-    }
-}
-
 pub fn second_look(folder: &Path) {
     for name in ["100M.etl", "100M.pftrace"] {
         crate::generate_once(folder, name, Machine { switches: 100_000_000, ..USUAL });

@@ -3,6 +3,7 @@
 //! Arguments choose parts: `peers`, `baseline`, `stacks`, `tracks`, `explain`, `record`, `second`, `findings`,
 //! `ceiling`, or any part of a generated trace's name.
 
+mod baseline;
 mod explain;
 mod large;
 #[allow(dead_code)]
@@ -98,7 +99,6 @@ fn peers(folder: &Path) {
     // In turns, so that a slow spell of the machine falls on both sides.
     let mut theirs = peers.map(|_| Cost::UNMEASURED);
     let mut ours = rows.map(|_| Cost::UNMEASURED);
-    let mut already_indexed = Cost::UNMEASURED;
     // A run that follows another program's is slower, so each side runs twice.
     let twice = |cost: &mut Cost, words: &[&str], name: &str| {
         (0..2).for_each(|_| cost.measure(words, &folder.join(name)))
@@ -106,12 +106,6 @@ fn peers(folder: &Path) {
     for _ in 0..ROUNDS.div_ceil(2) {
         for (cost, (name, _)) in ours.iter_mut().zip(rows).rev() {
             twice(cost, LOAD, name);
-        }
-        for _ in 0..2 {
-            let mut to_save_the_index = Cost::UNMEASURED;
-            to_save_the_index.measure(LOAD, &folder.join("perf.data"));
-            large::remove_timelines();
-            already_indexed.measure_again(LOAD, &folder.join("perf.data"));
         }
         for (cost, (_, words, name)) in theirs.iter_mut().zip(peers) {
             twice(cost, words, name);
@@ -135,34 +129,12 @@ fn peers(folder: &Path) {
             seconds * 1e9 / switches as f64
         );
     }
-    let Cost { seconds, .. } = already_indexed;
-    println!(
-        "\nThe perf.data with its index already saved: {seconds:.3} s, {:.1}x.",
-        theirs[0].seconds / seconds
-    );
     let trace = Trace::open(folder.join("perf.data")).unwrap();
     let zero = trace.time_zero().unwrap();
     let saves =
         (0..10).map(|_| milliseconds(|| trace.comment_mark_at(zero, None, "timed").unwrap())).collect();
     trace.marks().iter().for_each(|mark| trace.remove_mark(mark).unwrap());
     println!("\nThe slowest of ten marks on the open perf.data: {:.1} ms.\n", percentile(saves, 100));
-}
-
-/// Loads beside those of an earlier build.
-fn baseline(folder: &Path, earlier: &str) {
-    println!("| Load | Earlier | Now | Change |\n|---|--:|--:|--:|");
-    let names =
-        ["perf.data", "v6.dat", "v7-zstd.dat", "report.txt", "large.pftrace", "slowppt.etl", "stacks.data"];
-    for name in names.into_iter().filter(|name| folder.join(name).exists()) {
-        let mut costs = [Cost::UNMEASURED; 2];
-        for _ in 0..ROUNDS {
-            for (cost, program) in costs.iter_mut().zip([earlier, RUNLANE]) {
-                cost.measure(&[program, "threads", "--top", "10"], &folder.join(name));
-            }
-        }
-        let [before, now] = costs.map(|cost| cost.seconds);
-        println!("| {name} | {before:.3} s | {now:.3} s | {:+.1}% |", 100.0 * (now / before - 1.0));
-    }
 }
 
 /// The slowest of ten selections: for the worst delays, and to rank all threads by a cheap measure and by a dear one.
@@ -256,7 +228,7 @@ fn main() {
         tracks::measure(&folder);
     }
     if let Some(earlier) = std::env::var("BASELINE").ok().filter(|_| is_wanted("baseline")) {
-        baseline(&folder, &earlier);
+        baseline::measure(&folder, &earlier);
     }
     if is_wanted("explain") {
         explain::measure(&folder);

@@ -59,7 +59,8 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
 /// Opens a file as [`super::open`] does, and loads a timeline that nobody reads meanwhile.
 pub fn open_and_load(path: &Path, monitor: &Monitor) -> Result<(Trace, Timeline), Error> {
     if path != Path::new(super::STANDARD_INPUT)
-        && let Some(loaded) = load_in_one_pass(path, stream::PIECE_BYTES, monitor)
+        && let Some(piece_bytes) = stream::piece_bytes_for(path)
+        && let Some(loaded) = load_in_one_pass(path, piece_bytes, monitor)
     {
         return Ok(loaded);
     }

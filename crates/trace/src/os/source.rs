@@ -101,6 +101,30 @@ impl Source {
         Ok(&buffer[..filled])
     }
 
+    /// Whether the system has the file in memory, going by a few places in it. False where the system does not say.
+    pub fn is_in_page_cache(&self) -> bool {
+        const PLACES: u64 = 16;
+        (0..PLACES).all(|place| self.reads_without_waiting(self.len / PLACES * place + self.len / PLACES / 2))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn reads_without_waiting(&self, offset: u64) -> bool {
+        use rustix::io::{ReadWriteFlags, preadv2};
+        let mut byte = [0];
+        let read = preadv2(
+            self.file.readable(),
+            &mut [io::IoSliceMut::new(&mut byte)],
+            offset,
+            ReadWriteFlags::NOWAIT,
+        );
+        read.is_ok()
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn reads_without_waiting(&self, _offset: u64) -> bool {
+        false
+    }
+
     /// Reads `count` bytes at `offset`, or fewer if the file ends first.
     pub fn bytes(&self, offset: u64, count: u64) -> io::Result<Vec<u8>> {
         let mut buffer = Vec::new();

@@ -21,7 +21,7 @@ pub use consumers::{Consumer, ConsumerSchedule, Outcome, Progress, StopHandle, S
 pub use content::Metadata;
 pub use pass::{run_pass, run_pass_inlined};
 pub use raw_events::{EventQuery, RawEvent, Toward};
-pub use sketched::PIECE_BYTES;
+pub use sketched::piece_bytes_for;
 pub use stream_event::StreamEvent;
 pub use trace::Trace;
 pub use trace::{CacheUse, PassFacts, Recording};

@@ -14,20 +14,26 @@ use crate::os::overwrite;
 use crate::os::source::Source;
 
 /// The size of a sketch's pieces: a little less than one buffered read, since a piece ends only where a record does.
-pub const PIECE_BYTES: u64 = 248 << 10;
-/// A file with fewer pieces is indexed too quickly for a sketch to gain anything.
-const MIN_PIECES: u64 = 32;
+const PIECE_BYTES: u64 = 248 << 10;
+/// A smaller file is indexed too quickly for a sketch to gain anything.
+const MIN_FILE_BYTES: u64 = 16 << 20;
+
+/// The size of the pieces in which to sketch the file at `path`, or `None` if it is better indexed whole.
+pub fn piece_bytes_for(path: &Path) -> Option<u64> {
+    // This is checked by name, since opening a named pipe would disturb its writer.
+    let metadata = path.metadata().ok()?;
+    if !metadata.is_file() || metadata.len() < MIN_FILE_BYTES {
+        return None;
+    }
+    // From a disk, a sketch's scattered reads take longer than reading the whole file in order.
+    Source::new(File::open(path).ok()?).ok()?.is_in_page_cache().then_some(PIECE_BYTES)
+}
 
 impl Trace {
-    /// Opens a large file with a sketch of its index. `None` if the file does not suit that, is in the cache already, or
+    /// Opens a file with a sketch of its index. `None` if the file does not suit that, is in the cache already, or
     /// fails to open. Opening it in the usual way then gives any error.
     #[doc(hidden)]
     pub fn open_sketched(path: &Path, piece_bytes: u64, monitor: &Monitor) -> Option<Trace> {
-        // This is checked by name, since opening a named pipe would disturb its writer.
-        let metadata = path.metadata().ok()?;
-        if !metadata.is_file() || metadata.len() < MIN_PIECES * piece_bytes {
-            return None;
-        }
         let source = overwrite::whole_content(&Source::new(File::open(path).ok()?).ok()?).ok()?;
         let stamp = FileStamp::of(&source.file().metadata().ok()?);
         if CacheEntry::of(stamp).is_some_and(|entry| TraceContent::from_cache(&source, entry).is_some()) {

@@ -18,7 +18,7 @@ use crate::format::step::ActivityStep;
 
 /// The value of `Chunk::detail`, a number for the reader's own use, that has the chunk decoded by [`facts_of_samples`].
 pub const FACTS_OF_SAMPLES: u32 = 1;
-/// From this value on, `Chunk::detail` numbers the pieces of a sketch of the index, which are scanned as they are decoded.
+/// From this value on, `Chunk::detail` numbers the pieces of a sketch of the index, which are indexed as they are decoded.
 pub const FIRST_UNSCANNED: u32 = 2;
 
 /// Yields what samples tell beside their stacks: their threads' cgroups, and a `ProfilerTick` for each that a profiler's
@@ -48,34 +48,21 @@ pub fn facts_of_samples(perf: &PerfFile, bytes: &[u8], wanted: Kinds, out: &mut 
 pub fn decode(perf: &PerfFile, bytes: &[u8], start: u64, wanted: Kinds, out: &mut Decoded) {
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest) {
-        if let Some(stamp) = perf.header.attrs.stamp(&raw)
-            && kernel_record(perf, &raw, stamp, wanted, out).is_none()
-        {
+        let is_intact = match perf.header.attrs.stamp(&raw) {
+            Some(stamp) if raw.kind == record::SAMPLE => sample(perf, &raw, stamp, wanted, out).is_some(),
+            Some(stamp) => side_band(perf, raw, stamp, out).is_some(),
+            None => true,
+        };
+        if !is_intact {
             out.problems.damaged("the record", start + (bytes.len() - rest.len()) as u64);
         }
         rest = rest.get(raw.extent() as usize..).unwrap_or_default();
     }
 }
 
-/// Decodes one of the kernel's records. `None` if it is damaged.
-#[inline(always)]
-pub fn kernel_record(
-    perf: &PerfFile,
-    raw: &RawRecord,
-    stamp: RecordStamp,
-    wanted: Kinds,
-    out: &mut Decoded,
-) -> Option<()> {
-    if raw.kind == record::SAMPLE {
-        sample(perf, raw, stamp, wanted, out)
-    } else {
-        side_band(perf, *raw, stamp, out)
-    }
-}
-
 /// Decodes a sample, if it is of a wanted tracepoint. `None` if it is damaged.
 #[inline(always)]
-fn sample(
+pub fn sample(
     perf: &PerfFile,
     raw: &RawRecord,
     stamp: RecordStamp,

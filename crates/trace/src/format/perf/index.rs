@@ -299,7 +299,7 @@ fn scan_all(
         .map(|start| start..bytes.end.min(start + SEGMENT_BYTES))
         .collect();
     let scan = |range: Range<u64>, window: &mut Window| {
-        scan::scan(source, range, &header.attrs, tracepoints, window, |_, _| {})
+        scan::scan(source, range, &header.attrs, tracepoints, window)
     };
     // Gives the guessed offset of the segment's first record, and the scan from there.
     let guess_and_scan = |segment: &Range<u64>, window: &mut Window| {

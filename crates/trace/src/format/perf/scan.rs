@@ -143,26 +143,30 @@ pub fn payload_tid(record: &RawRecord, stamp: RecordStamp, tracepoints: &Tracepo
     tracepoints.running_tid(stamp.attr.payload(record)?)
 }
 
+/// Whether any event records where the code was.
+pub fn has_stacks(attrs: &Attrs) -> bool {
+    let has_code = |attr: &Attr| {
+        attr.has_chains() || attr.samples_code() && attr.tracepoint.is_none() && attr.event() != DUMMY
+    };
+    attrs.list.iter().any(has_code)
+}
+
 fn earliest(a: Option<Time>, b: Option<Time>) -> Option<Time> {
     a.into_iter().chain(b).min()
 }
 
-/// Scans the records that start in `range`, and gives `also` each of the kernel's. Also returns where the walk stopped.
+/// Scans the records that start in `range`. Also returns where the walk stopped.
 pub fn scan(
     source: &Source,
     range: Range<u64>,
     attrs: &Attrs,
     tracepoints: &Tracepoints,
     window: &mut Window,
-    mut also: impl FnMut(&RawRecord, RecordStamp),
 ) -> Fallible<(RecordScan, WalkEnd)> {
-    let has_code = |attr: &Attr| {
-        attr.has_chains() || attr.samples_code() && attr.tracepoint.is_none() && attr.event() != DUMMY
-    };
     let records_switches = |attr: &Attr| {
         attr.has_switch_records() || attr.tracepoint.is_some_and(|id| tracepoints.is_switch(id))
     };
-    let has_stacks = attrs.list.iter().any(has_code);
+    let has_stacks = has_stacks(attrs);
     let mut scanner = RecordScanner {
         scan: RecordScan::default(),
         attrs,
@@ -188,10 +192,7 @@ pub fn scan(
         }
         previous_end = bytes.end;
         match attrs.stamp(record) {
-            Some(stamp) => {
-                scanner.kernel_record(bytes, record, stamp);
-                also(record, stamp);
-            }
+            Some(stamp) => scanner.kernel_record(bytes, record, stamp),
             None => scanner.other_record(bytes, record),
         }
         Ok(())

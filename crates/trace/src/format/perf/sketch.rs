@@ -2,23 +2,24 @@
 //!
 //! perf writes in *rounds*. In each it empties one CPU's buffer after another, so the file is made of *runs*, each of one
 //! CPU and in time order. The sketch divides the file into *pieces*, and *probes* the first record of each. A piece that
-//! the probes show to lie within a run needs no scan to be merged in order, so it is scanned as it is decoded. The others
+//! the probes show to lie within a run needs no scan to be merged in order, so it is indexed as it is decoded. The others
 //! are scanned at once. If a piece then holds what the sketch did not foresee, such as a loss, decoding fails.
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::attr::{Attr, RecordStamp};
+use super::attr::Attr;
 use super::decode::{self, FIRST_UNSCANNED};
 use super::file::{PerfFile, SwitchSource};
 use super::header::{self, feature};
 use super::index::{self, RECORDS_SCAN};
 use super::record::{self, RawRecord};
 use super::scan::{self, RecordScan};
+use super::skippable::SkippableRun;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::parallel;
-use crate::event::{Kinds, Time};
+use crate::event::{Kinds, Span, Time};
 use crate::format::linux::NO_CPU;
 use crate::format::reader::{Chunk, Decoded, Opened};
 use crate::format::saved_index::{SavedIndex, SavedScans};
@@ -31,8 +32,33 @@ const PROBES_PER_JOB: usize = 256;
 /// An interrupt can write a record between another's time stamp and its writing, so a run is not quite in order.
 const DISORDER_NANOS: i64 = 1_000_000;
 
-/// The scan of each piece, in file order, once it has been made.
-pub struct Sketch(Vec<OnceLock<RecordScan>>);
+/// What is known of each piece, in file order, once it has been walked.
+pub struct Sketch(Vec<OnceLock<Piece>>);
+
+enum Piece {
+    Scanned(Box<RecordScan>),
+    /// Nothing but one CPU's tracepoint samples, without stacks. Most pieces are such, and need no scan.
+    Samples {
+        chunk: Chunk,
+        span: Span,
+        cpu: u32,
+        last: Time,
+    },
+}
+
+impl Piece {
+    fn to_scan(&self) -> RecordScan {
+        match *self {
+            Piece::Scanned(ref scanned) => (**scanned).clone(),
+            Piece::Samples { ref chunk, span, cpu, last } => RecordScan {
+                chunks: vec![chunk.clone()],
+                skippable_runs: vec![SkippableRun { bytes: chunk.bytes.clone(), span }],
+                last_by_cpu: [(cpu, last)].into_iter().collect(),
+                ..RecordScan::default()
+            },
+        }
+    }
+}
 
 /// The first record of a piece.
 #[derive(Clone, Copy)]
@@ -84,14 +110,16 @@ impl Sketch {
         let due_now: Vec<usize> = (0..probes.len()).filter(|&piece| !is_within_run[piece]).collect();
         let scan_now = |&piece: &usize, window: &mut Window| {
             monitor.advance_to(0)?;
-            sketch.scan_piece(perf, piece, bytes_of(piece), window, |_, _| {}).map(drop)
+            let scanned = scan_piece(perf, bytes_of(piece), window)?;
+            sketch.0[piece].get_or_init(|| Piece::Scanned(Box::new(scanned)));
+            Ok(())
         };
         parallel::in_order(&due_now, scan_now, |results| results.collect::<Fallible<()>>())?;
 
         let mut stand_in = RecordScan::default();
         for (piece, probe) in probes.iter().enumerate() {
             match sketch.0[piece].get() {
-                Some(scanned) => stand_in.append(scanned.clone()),
+                Some(scanned) => stand_in.append(scanned.to_scan()),
                 None => stand_in.chunks.push(Chunk {
                     start: probe.time.shifted(-DISORDER_NANOS),
                     bytes: bytes_of(piece),
@@ -104,31 +132,7 @@ impl Sketch {
         Ok((sketch, stand_in))
     }
 
-    /// Scans a piece and keeps the result. Fails if it holds anything that changes how other pieces are read. A
-    /// per-task switch does, since the load must know ahead which tasks were followed.
-    #[inline(always)]
-    fn scan_piece(
-        &self,
-        perf: &PerfFile,
-        piece: usize,
-        bytes: Range<u64>,
-        window: &mut Window,
-        also: impl FnMut(&RawRecord, RecordStamp),
-    ) -> Fallible<&RecordScan> {
-        // If a probe took the middle of a record for a start, the piece before it now ends in a truncated record.
-        let records = perf.records.up_to(bytes.end);
-        let (scanned, _) = scan::scan(&records, bytes, &perf.header.attrs, &perf.tracepoints, window, also)?;
-        let is_ordinary = scanned.problems.list().is_empty()
-            && scanned.losses.is_empty()
-            // Newer perfs end the file with a count of the losses, which spares decoding up to the first.
-            && scanned.lost_samples == 0
-            && scanned.first_task_switch.is_none()
-            && !scanned.has_foreign_ids
-            && !scanned.has_compressed;
-        if is_ordinary { Ok(self.0[piece].get_or_init(|| scanned)) } else { Err(unforeseen()) }
-    }
-
-    /// Decodes a chunk that is an unscanned piece, and scans it in the same walk.
+    /// Decodes a chunk that is an unscanned piece, and keeps what the index needs of it.
     pub fn decode(
         &self,
         perf: &PerfFile,
@@ -137,29 +141,91 @@ impl Sketch {
         window: &mut Window,
         out: &mut Decoded,
     ) -> Fallible<()> {
-        let mut is_intact = true;
-        let scanned = self.scan_piece(
-            perf,
-            (chunk.detail - FIRST_UNSCANNED) as usize,
-            chunk.bytes.clone(),
-            window,
-            #[inline(always)]
-            |raw, stamp| is_intact &= decode::kernel_record(perf, raw, stamp, wanted, out).is_some(),
-        )?;
-        let is_in_time = scanned.chunks.iter().all(|found| found.start >= chunk.start);
-        if is_intact && is_in_time { Ok(()) } else { Err(unforeseen()) }
+        let length = (chunk.bytes.end - chunk.bytes.start) as usize;
+        let bytes = window.at(&perf.records.up_to(chunk.bytes.end), chunk.bytes.start, length)?;
+        let bytes = bytes.get(..length).ok_or_else(unforeseen)?;
+        let piece = match decode_samples(perf, chunk, bytes, wanted, out) {
+            Ok(samples) => samples,
+            Err(decoded_bytes) => {
+                let start = chunk.bytes.start + decoded_bytes as u64;
+                decode::decode(perf, &bytes[decoded_bytes..], start, wanted, out);
+                Piece::Scanned(Box::new(scan_piece(perf, chunk.bytes.clone(), window)?))
+            }
+        };
+        let is_in_time = match &piece {
+            Piece::Scanned(scanned) => scanned.chunks.iter().all(|found| found.start >= chunk.start),
+            Piece::Samples { span, .. } => span.from >= chunk.start,
+        };
+        if !is_in_time || !out.problems.list().is_empty() {
+            return Err(unforeseen());
+        }
+        self.0[(chunk.detail - FIRST_UNSCANNED) as usize].get_or_init(|| piece);
+        Ok(())
     }
 
     /// The saved index of the whole file. `None` until every piece has been decoded.
     pub fn completed(&self, perf: &PerfFile) -> Option<SavedScans> {
         let mut whole = RecordScan::default();
         for piece in &self.0 {
-            whole.append(piece.get()?.clone());
+            whole.append(piece.get()?.to_scan());
         }
         let mut saved = SavedIndex::Saving(SavedScans::new());
         saved.get_or_scan(RECORDS_SCAN, || Ok((whole, perf.record_bytes.end))).ok()?;
         Some(saved.into_new_scans())
     }
+}
+
+/// Decodes the `bytes` of a piece for as long as it is one of plain samples. If it proves not to be, the error is the
+/// number of bytes that were decoded.
+fn decode_samples(
+    perf: &PerfFile,
+    piece: &Chunk,
+    bytes: &[u8],
+    wanted: Kinds,
+    out: &mut Decoded,
+) -> Result<Piece, usize> {
+    let attrs = &perf.header.attrs;
+    let first = RawRecord::parse(bytes).and_then(|raw| attrs.sample_stamp(&raw));
+    let Some(first) = first.filter(|_| !scan::has_stacks(attrs)) else { return Err(0) };
+    let cpu = first.cpu();
+    let mut last = first.time();
+    let mut span = Span::new(last, last);
+    let mut kinds = Kinds::NONE;
+    let mut rest = bytes;
+    while let Some(raw) = RawRecord::parse(rest)
+        && raw.kind == record::SAMPLE
+        && let Some(stamp) = attrs.stamp(&raw)
+        && let Some(id) = stamp.attr.tracepoint
+        && stamp.cpu() == cpu
+        && decode::sample(perf, &raw, stamp, wanted, out).is_some()
+    {
+        last = stamp.time();
+        span = span.joined(Span::new(last, last));
+        kinds |= perf.tracepoints.kinds(id);
+        rest = &rest[raw.bytes.len()..];
+    }
+    if !rest.is_empty() {
+        return Err(bytes.len() - rest.len());
+    }
+    let weight = out.records.len() as u32;
+    let chunk = Chunk { start: span.from, bytes: piece.bytes.clone(), weight, kinds, detail: 0 };
+    Ok(Piece::Samples { chunk, span, cpu, last })
+}
+
+/// Fails if the piece holds anything that changes how other pieces are read. A per-task switch does, since the load must
+/// know ahead which tasks were followed.
+fn scan_piece(perf: &PerfFile, bytes: Range<u64>, window: &mut Window) -> Fallible<RecordScan> {
+    // If a probe took the middle of a record for a start, the piece before it now ends in a truncated record.
+    let records = perf.records.up_to(bytes.end);
+    let (scanned, _) = scan::scan(&records, bytes, &perf.header.attrs, &perf.tracepoints, window)?;
+    let is_ordinary = scanned.problems.list().is_empty()
+        && scanned.losses.is_empty()
+        // Newer perfs end the file with a count of the losses, which spares decoding up to the first.
+        && scanned.lost_samples == 0
+        && scanned.first_task_switch.is_none()
+        && !scanned.has_foreign_ids
+        && !scanned.has_compressed;
+    if is_ordinary { Ok(scanned) } else { Err(unforeseen()) }
 }
 
 /// Whether the header shows that the records can be read where they lie, and probed.
