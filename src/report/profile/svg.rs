@@ -21,7 +21,7 @@ const MIN_LABEL_CHARS: usize = 3;
 
 /// Warm for running and cool for waiting, and paler in the kernel. A hash of the name varies the shade, so a
 /// function always has the same one.
-fn colour(scale: Scale, node: &FlameNode) -> String {
+fn colour(scale: Scale, node: FlameNode) -> String {
     let Some(function) = node.function.map(|function| &scale.code.functions[function]) else {
         return "#d4d4d8".to_owned();
     };
@@ -39,8 +39,7 @@ fn colour(scale: Scale, node: &FlameNode) -> String {
 
 pub fn write(scale: Scale, flame: &Flame, title: &str, out: &mut dyn Write) -> io::Result<()> {
     let pixels = |weight: u64| (WIDTH - 2.0 * MARGIN) * weight as f64 / scale.whole.max(1) as f64;
-    let shown =
-        || flame.nodes.iter().filter(|node| node.depth == 0 || pixels(node.weight.total) >= MIN_BOX_WIDTH);
+    let shown = || flame.nodes().filter(|node| node.depth == 0 || pixels(node.weight.total) >= MIN_BOX_WIDTH);
     let rows = f64::from(shown().map(|node| node.depth).max().unwrap_or(0) + 1);
     let height = HEADER_HEIGHT + rows * ROW_HEIGHT + MARGIN;
     writeln!(

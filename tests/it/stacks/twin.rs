@@ -75,8 +75,8 @@ fn each_box_of_an_inverted_graph_weighs_the_stacks_that_end_in_its_functions() {
             }
         }
         let flame = Flame::new(code, &profile, true);
-        assert_eq!(flame.nodes.len(), expected.len() + 1, "{name}");
-        for parent in 0..flame.nodes.len() as u32 {
+        assert_eq!(flame.node_count(), expected.len() + 1, "{name}");
+        for parent in 0..flame.node_count() as u32 {
             let mut start = flame.node(parent).start;
             for &child in flame.children(parent) {
                 let mut path: Vec<_> = flame.ancestry(child).map(|node| flame.node(node).function).collect();

@@ -150,7 +150,7 @@ pub fn stacks(trace: &Trace, timeline: &Timeline, folder: &Path) -> Option<Code>
         let scale = Scale::new(&code, &sums, true);
         let out = &mut std::io::sink();
         let flame = Flame::new(&code, &sums, of == Weighing::Wall);
-        assert_eq!(flame.nodes[0].weight.total, scale.whole);
+        assert_eq!(flame.node(0).weight.total, scale.whole);
         assert_eq!(
             by_function(&code, &sums).iter().fold(0, |sum: u64, row| sum.saturating_add(row.own.total)),
             scale.whole

@@ -48,7 +48,7 @@ impl Difference {
             }
         }
         let (flame, ends) = Flame::of_paths(paths.iter().map(|(_, path, rate)| (&path[..], *rate)));
-        let mut rates = vec![[0_u64; 2]; flame.nodes.len()];
+        let mut rates = vec![[0_u64; 2]; flame.node_count()];
         for (&(side, _, rate), end) in paths.iter().zip(ends) {
             // Every path counts towards the root too.
             let root = 0;

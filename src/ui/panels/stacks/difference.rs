@@ -82,7 +82,7 @@ impl DifferencePanel {
         let own_growth = |&node: &u32| {
             growth(node) - flame.children(node).iter().map(|&child| growth(child)).sum::<i128>()
         };
-        let most_grown = (0..flame.nodes.len() as u32).rev().max_by_key(own_growth).unwrap_or(0);
+        let most_grown = (0..flame.node_count() as u32).rev().max_by_key(own_growth).unwrap_or(0);
         // The choice moves up to the outermost caller with the same rates, since below the program's own function there
         // is often only the way into the kernel.
         let is_alike = |&node: &u32| rates[node as usize] == rates[most_grown as usize];

@@ -19,12 +19,12 @@ use crate::report::units;
 use crate::ui::draw::canvas::ScreenRow;
 use crate::ui::theme;
 
-fn name(code: &Code, node: &FlameNode) -> String {
+fn name(code: &Code, node: FlameNode) -> String {
     if node.depth == 0 { "all".to_owned() } else { function_name(code, node.function) }
 }
 
 /// A box's colour. A function keeps its shade wherever it appears, and one with no name has its module's.
-fn colour(code: &Code, node: &FlameNode) -> Color {
+fn colour(code: &Code, node: FlameNode) -> Color {
     let Some(function) = node.function.map(|function| &code.functions[function]) else { return theme::DIM };
     let is_mostly_off_cpu = node.weight.off_cpu > node.weight.total / 2;
     let [on_cpu_shades, off_cpu_shades] = theme::FLAMES;
@@ -149,7 +149,7 @@ pub fn text(profile: &Profile, flame: &Flame, graph: &FlameView) -> Vec<String> 
     let mut nodes: Vec<u32> = flame.ancestry(graph.chosen).chain([0]).collect();
     nodes.reverse();
     let scale = profile.scale();
-    let line = |node: &FlameNode, lead: &str| {
+    let line = |node: FlameNode, lead: &str| {
         format!(
             "{:>9} {:>6}  {lead}{}",
             scale.amount(node.weight.total),

@@ -126,7 +126,7 @@ impl Profile {
     /// The number of rows or nodes.
     pub fn len(&self) -> usize {
         match &self.content {
-            ProfileContent::Flame(flame) => flame.nodes.len(),
+            ProfileContent::Flame(flame) => flame.node_count(),
             ProfileContent::Functions(rows, _) => rows.len(),
             ProfileContent::Modules(rows) => rows.len(),
         }
@@ -135,7 +135,7 @@ impl Profile {
     /// The function or module of the row or node with this index, and its name.
     pub fn subject(&self, index: usize) -> Option<(CodeTarget, String)> {
         let function = match &self.content {
-            ProfileContent::Flame(flame) => flame.nodes.get(index)?.function?,
+            ProfileContent::Flame(flame) => flame.get(index)?.function?,
             ProfileContent::Functions(rows, _) => rows.get(index)?.key?,
             ProfileContent::Modules(rows) => {
                 return Some((
@@ -153,7 +153,7 @@ impl Profile {
 
     pub fn symbol(&self, index: usize) -> Option<Symbol> {
         let (function, frame) = match &self.content {
-            ProfileContent::Flame(flame) => (flame.nodes.get(index)?.function?, flame.nodes[index].frame?),
+            ProfileContent::Flame(flame) => (flame.get(index)?.function?, flame.get(index)?.frame?),
             ProfileContent::Functions(rows, frames) => {
                 (rows.get(index)?.key?, frames[rows[index].key?.at()]?)
             }
@@ -206,9 +206,9 @@ impl Profile {
                 .unzip(),
             ProfileContent::Flame(flame) => {
                 // A match within another is already counted in the outer one's weight.
-                let mut is_within = vec![false; flame.nodes.len()];
+                let mut is_within = vec![false; flame.node_count()];
                 let mut outermost = Vec::new();
-                for (index, node) in flame.nodes.iter().enumerate() {
+                for (index, node) in flame.nodes().enumerate() {
                     if is_found(node.function) && !is_within[node.parent as usize] {
                         outermost.push((index, node.weight.total));
                     }

@@ -10,7 +10,7 @@ use std::ops::Range;
 use runlane_trace::stacks::{FrameId, StackId};
 use rustc_hash::FxHashMap;
 
-use super::{Flame, FlameNode, ROOT};
+use super::{Flame, FlameNode, ROOT, TailNode};
 use crate::code::{Code, FunctionId, StackWeight, Weight};
 
 /// A place in a stack, on the way from its innermost function to its outermost.
@@ -62,19 +62,23 @@ fn climbers(code: &Code, profile: &[StackWeight]) -> (Vec<Climber>, Vec<Weight>)
     (climbers, weights)
 }
 
-/// Adds the descendants of a node that only `climber` passes through. They form one line, and most nodes are in such.
-fn add_callers(code: &Code, mut climber: Climber, mut parent: u32, nodes: &mut Vec<FlameNode>) {
-    let FlameNode { start, weight, mut depth, .. } = nodes[parent as usize];
-    while let function @ Some(_) = climber.function {
-        let child = nodes.len() as u32;
-        let node = &mut nodes[parent as usize];
-        node.children_start = child - 1;
-        node.children_end = child;
-        depth += 1;
-        let frame = Some(climber.frame);
-        nodes.push(FlameNode { function, frame, parent, depth, start, weight, ..FlameNode::default() });
+/// Adds the descendants of `head`, a node that only `climber` passes through. All other nodes must be there already.
+fn add_tail(flame: &mut Flame, code: &Code, head: u32, mut climber: Climber) {
+    if climber.function.is_none() {
+        return;
+    }
+    let first = flame.node_count() as u32;
+    let head_node = &mut flame.nodes[head as usize];
+    head_node.children_start = flame.order.len() as u32;
+    head_node.children_end = head_node.children_start + 1;
+    flame.order.push(first);
+    let mut depth = head_node.depth;
+    while let Some(function) = climber.function {
+        let frame = climber.frame;
         climber.climb(code);
-        parent = child;
+        depth += 1;
+        let child = if climber.function.is_some() { flame.node_count() as u32 + 1 } else { ROOT };
+        flame.tails.push(TailNode { function, frame, head, depth, child });
     }
 }
 
@@ -90,11 +94,11 @@ pub fn build(code: &Code, profile: &[StackWeight]) -> Flame {
     // The nodes that have no children yet, each with the climbers that pass through it.
     let mut unexpanded: Vec<(u32, Range<usize>)> = vec![(ROOT, 0..climbers.len())];
     let mut children: Vec<(Weight, Range<usize>)> = Vec::new();
+    // The nodes that only one climber passes through, each with the index of that climber.
+    let mut heads: Vec<(u32, usize)> = Vec::new();
     while let Some((parent, range)) = unexpanded.pop() {
-        if let [climber] = climbers[range.clone()]
-            && parent != ROOT
-        {
-            add_callers(code, climber, parent, &mut nodes);
+        if range.len() == 1 && parent != ROOT {
+            heads.push((parent, range.start));
             continue;
         }
         // The sort is stable, so the first climber of each function is that of its heaviest stack.
@@ -126,5 +130,9 @@ pub fn build(code: &Code, profile: &[StackWeight]) -> Flame {
             start = start.saturating_add(weight.total);
         }
     }
-    Flame { order: (1..nodes.len() as u32).collect(), nodes }
+    let mut flame = Flame { order: (1..nodes.len() as u32).collect(), nodes, tails: Vec::new() };
+    for (head, climber) in heads {
+        add_tail(&mut flame, code, head, climbers[climber]);
+    }
+    flame
 }

@@ -14,10 +14,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Code, FunctionId, StackWeight, Weight};
 
-/// The index of the root in [`Flame::nodes`].
+/// The number of the root node.
 const ROOT: u32 = 0;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct FlameNode {
     /// `None` for the root, and for the root's child that holds time with no stack.
     pub function: Option<FunctionId>,
@@ -35,10 +35,24 @@ pub struct FlameNode {
     children_end: u32,
 }
 
+/// A node of a *tail*: a line of single descendants, each with the weight and left edge of the node that it hangs from.
+/// Most of an inverted graph's nodes are in tails, and take a quarter of the memory in this form.
+struct TailNode {
+    function: FunctionId,
+    frame: FrameId,
+    /// The node that the tail hangs from.
+    head: u32,
+    depth: u32,
+    /// [`ROOT`] at the tail's end.
+    child: u32,
+}
+
+/// Nodes are numbered from the root, which is 0. A parent comes before its children.
 pub struct Flame {
-    /// The first node is the root. A parent comes before its children.
-    pub nodes: Vec<FlameNode>,
-    /// The indices of all nodes but the root, grouped by parent and heaviest first.
+    nodes: Vec<FlameNode>,
+    /// The nodes whose numbers follow those of `nodes`.
+    tails: Vec<TailNode>,
+    /// The children of `nodes`, grouped by parent and heaviest first.
     order: Vec<u32>,
 }
 
@@ -179,17 +193,47 @@ impl Flame {
                 start = start.saturating_add(nodes[child as usize].weight.total);
             }
         }
-        Flame { nodes, order }
+        Flame { nodes, tails: Vec::new(), order }
     }
 
-    pub fn node(&self, node: u32) -> &FlameNode {
-        &self.nodes[node as usize]
+    /// The number of nodes, with the root.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len() + self.tails.len()
+    }
+
+    /// All nodes, in the order of their numbers.
+    pub fn nodes(&self) -> impl Iterator<Item = FlameNode> {
+        (0..self.node_count() as u32).map(|node| self.node(node))
+    }
+
+    /// `None` if there is no node with this number.
+    pub fn get(&self, node: usize) -> Option<FlameNode> {
+        if node < self.node_count() { Some(self.node(node as u32)) } else { None }
+    }
+
+    fn tail_node(&self, node: u32) -> Option<&TailNode> {
+        Some(&self.tails[(node as usize).checked_sub(self.nodes.len())?])
+    }
+
+    pub fn node(&self, node: u32) -> FlameNode {
+        let Some(&TailNode { function, frame, head, depth, .. }) = self.tail_node(node) else {
+            return self.nodes[node as usize];
+        };
+        let head_node = self.nodes[head as usize];
+        let parent = if depth == head_node.depth + 1 { head } else { node - 1 };
+        FlameNode { function: Some(function), frame: Some(frame), parent, depth, ..head_node }
     }
 
     /// A node's children, from left to right.
     pub fn children(&self, node: u32) -> &[u32] {
-        let node = self.node(node);
-        &self.order[node.children_start as usize..node.children_end as usize]
+        match self.tail_node(node) {
+            Some(TailNode { child: ROOT, .. }) => &[],
+            Some(TailNode { child, .. }) => std::slice::from_ref(child),
+            None => {
+                let node = &self.nodes[node as usize];
+                &self.order[node.children_start as usize..node.children_end as usize]
+            }
+        }
     }
 
     /// A node's self weight: that which is in none of its children.
