@@ -15,6 +15,7 @@ use crate::support::generate::{self, Machine};
 use crate::support::profile::{Profile, USER};
 use crate::support::samples::{ping_pong, variants};
 use crate::support::script::{EPOCH, Leaves, Script};
+use crate::support::simulation::simulate_queues;
 use crate::support::{etl, perf, perfetto, stacks, text, tracedat};
 
 const REPORTS: [&str; 3] = [
@@ -110,6 +111,27 @@ fn a_second_look_unpacks_and_indexes_only_if_it_must() {
     assert!(
         file.ok(reports[2], &[]).contains("packed") && without_room(reports[2]).unwrap().contains("packed")
     );
+}
+
+#[test]
+fn a_perf_data_that_is_read_once_is_cached_and_cut_like_any_other() {
+    let options = perf::Options { round_steps: Some(100_000), ..Default::default() };
+    let file = File::new(perf::write(&simulate_queues(1, 900_000).script, &options));
+    assert!(file.path.metadata().unwrap().len() > 70 << 20);
+    let report = "threads trace --format json";
+    let first = file.ok(report, &[]);
+    let cached = inode(&file);
+    assert_eq!((file.ok(report, &[]), inode(&file)), (first, cached));
+
+    // The first cut goes by the cached index, and the second by a scan.
+    let range = format!("--from 1ms --to {}ns", file.timeline().span.nanos() / 50 * 49);
+    file.ok(&format!("export trace {range} -o cut"), &[]);
+    file.ok(&format!("export trace {range} -o twin --no-cache"), &[]);
+    let cut = File::copy_of(&file.beside("cut"));
+    assert_eq!(cut.ok(report, &[]), file.ok("threads twin --format json --no-cache", &[]));
+    let cached = inode(&cut);
+    cut.ok(report, &[]);
+    assert_eq!(inode(&cut), cached);
 }
 
 #[test]

@@ -19,7 +19,10 @@ fn loads_in_one_pass(file: &File, piece_bytes: u64, label: &str) -> bool {
     let monitor = Monitor::default();
     let Some((trace, timeline)) = load_in_one_pass(&file.path, piece_bytes, &monitor) else { return false };
     let indexed = load(&file.path);
-    let expected = answers(&Trace::open(&file.path).unwrap(), &indexed, indexed.span);
+    let twin = Trace::open(&file.path).unwrap();
+    let weight = |trace: &Trace| trace.opened(&monitor).unwrap().index.weight();
+    assert_eq!(weight(&trace), weight(&twin), "{label}");
+    let expected = answers(&twin, &indexed, indexed.span);
     for timeline in [timeline, runlane_model::load::load(&trace, &monitor).unwrap()] {
         assert_eq!(first_difference(&expected, &answers(&trace, &timeline, timeline.span)), None, "{label}");
         assert_eq!(timeline.problems, indexed.problems, "{label}");

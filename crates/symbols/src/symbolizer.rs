@@ -149,6 +149,7 @@ impl Symbolizer {
                 }
             }
         });
+        self.parsed_ahead.lock().clear();
     }
 
     /// Asks the servers for the files that [`Self::resolve`] lacked, and names their frames. Returns whether any

@@ -17,7 +17,7 @@ use std::time::Duration;
 use runlane_trace::base::error::Error;
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::base::workers;
-use runlane_trace::os::cache::{CacheEntry, Draft};
+use runlane_trace::os::cache::{CacheEntry, Draft, FileStamp};
 use runlane_trace::stream::{self, PassFacts, Trace};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,7 @@ pub fn load_into(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> R
 /// Opens a file as [`super::open`] does, and loads a timeline that nobody reads meanwhile.
 pub fn open_and_load(path: &Path, monitor: &Monitor) -> Result<(Trace, Timeline), Error> {
     if path != Path::new(super::STANDARD_INPUT)
+        && !is_cached(path)
         && let Some(piece_bytes) = stream::piece_bytes_for(path)
         && let Some(loaded) = load_in_one_pass(path, piece_bytes, monitor)
     {
@@ -67,6 +68,11 @@ pub fn open_and_load(path: &Path, monitor: &Monitor) -> Result<(Trace, Timeline)
     let trace = super::open(path, monitor)?;
     let timeline = load(&trace, monitor)?;
     Ok((trace, timeline))
+}
+
+fn is_cached(path: &Path) -> bool {
+    let entry = path.metadata().ok().and_then(|metadata| CacheEntry::of(FileStamp::of(&metadata)));
+    entry.is_some_and(|entry| entry.has(TIMELINE_SECTION))
 }
 
 /// Indexes and loads a file in one read, `piece_bytes` at a time. `None` if the file does not allow that.

@@ -15,7 +15,7 @@ pub fn telling_argument(command_line: &str) -> Option<&str> {
     })
 }
 
-/// The subcommand of a program that is known to take one: `commit` in `git -C .. commit`. To any other program, a plain
+/// The subcommand of a program that is known to take one: `commit` in `git commit -a`. To any other program, a plain
 /// word could be a password.
 pub fn subcommand(command_line: &str) -> Option<&str> {
     let mut words = command_line.split(' ');
@@ -23,19 +23,18 @@ pub fn subcommand(command_line: &str) -> Option<&str> {
     if !PROGRAMS_WITH_SUBCOMMANDS.split(' ').any(|known| known == program) {
         return None;
     }
-    let mut may_be_a_value = false;
-    for word in words {
-        let is_flag = word.starts_with('-');
-        let is_plain = word.len() > 1 && word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
-        match (is_flag, is_plain, may_be_a_value) {
-            (true, _, _) => may_be_a_value = !word.contains('='),
-            (false, true, false) => return Some(word),
-            (false, false, true) => may_be_a_value = false,
-            // A plain word after a flag may be the flag's value or the subcommand, so no later word is sure either.
-            (false, true, true) | (false, false, false) => return None,
+    // Only a short flag with a number, such as a port, is passed over. Quoting is lost, so after any other flag a word
+    // could be part of its value.
+    let mut word = words.next()?;
+    while let [b'-', _] = word.as_bytes() {
+        if !words.next()?.chars().all(|c| c.is_ascii_digit() || c == '.') {
+            return None;
         }
+        word = words.next()?;
     }
-    None
+    let is_plain = word.starts_with(|first: char| first.is_ascii_alphabetic())
+        && word.chars().all(|c| c.is_ascii_alphabetic() || c == '-');
+    is_plain.then_some(word)
 }
 
 /// What a server says that it is doing, if it has replaced its arguments with a title: `nginx: worker process`.
@@ -74,10 +73,12 @@ mod tests {
     #[test]
     fn a_subcommand_is_never_a_word_that_could_be_a_password() {
         for (line, expected) in [
-            ("/usr/bin/git -C .. --color=never cherry-pick a1", Some("cherry-pick")),
+            ("/usr/bin/git cherry-pick a1", Some("cherry-pick")),
             ("redis-cli -p 6379 KEYS a:*", Some("KEYS")),
             ("redis-cli --raw AUTH hunter", None),
             ("docker --config hunter run", None),
+            ("yarn --silent db:login hunter", None),
+            ("mvn -Dpassword=correct horse deploy", None),
             ("./login hunter", None),
             ("sh -c for i in 1", None),
         ] {

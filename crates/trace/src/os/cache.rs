@@ -143,6 +143,11 @@ impl CacheEntry {
         self.cache.folder.join(self.key()).with_extension(section)
     }
 
+    /// Whether there is a section of this name, which may yet fail its check.
+    pub fn has(&self, section: &str) -> bool {
+        self.path_of(section).exists()
+    }
+
     /// Whether the whole cache is large enough for an entry of this size.
     pub fn can_hold(&self, bytes: u64) -> bool {
         bytes.saturating_add(CHECKSUM_BYTES) <= self.cache.max_bytes

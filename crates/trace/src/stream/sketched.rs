@@ -9,7 +9,7 @@ use super::trace::Trace;
 use crate::base::monitor::Monitor;
 use crate::format;
 use crate::format::saved_index::SavedIndex;
-use crate::os::cache::{CacheEntry, FileStamp};
+use crate::os::cache::FileStamp;
 use crate::os::overwrite;
 use crate::os::source::Source;
 
@@ -30,15 +30,12 @@ pub fn piece_bytes_for(path: &Path) -> Option<u64> {
 }
 
 impl Trace {
-    /// Opens a file with a sketch of its index. `None` if the file does not suit that, is in the cache already, or
-    /// fails to open. Opening it in the usual way then gives any error.
+    /// Opens a file with a sketch of its index. `None` if the file does not suit that, or fails to open. Opening it in
+    /// the usual way then gives any error.
     #[doc(hidden)]
     pub fn open_sketched(path: &Path, piece_bytes: u64, monitor: &Monitor) -> Option<Trace> {
         let source = overwrite::whole_content(&Source::new(File::open(path).ok()?).ok()?).ok()?;
         let stamp = FileStamp::of(&source.file().metadata().ok()?);
-        if CacheEntry::of(stamp).is_some_and(|entry| TraceContent::from_cache(&source, entry).is_some()) {
-            return None;
-        }
         let sketched = format::open_sketched(&source, piece_bytes, monitor)?;
         let content = TraceContent::indexed(&source, sketched, SavedIndex::Off).ok()?;
         Some(Trace::with_content(path, Some(path.to_owned()), stamp, content))

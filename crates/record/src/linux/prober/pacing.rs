@@ -85,7 +85,7 @@ impl Pacer {
     }
 }
 
-/// When the next of some costly readings is due. They keep a least interval, and a bounded share of a CPU.
+/// When the next of some costly readings is due. They keep a minimum interval, and a bounded share of a CPU.
 pub struct ReadingSchedule {
     interval_nanos: u64,
     /// After a reading there is none for this many times as long as it took.

@@ -27,6 +27,7 @@ use crate::os::source::{Source, Window};
 
 /// A probe reads this much, which is enough for the chain of records that shows where one starts.
 const PROBE_BYTES: u64 = 8 << 10;
+const MAX_PIECES_JOINED: u64 = 4;
 /// One job of a worker makes this many probes.
 const PROBES_PER_JOB: usize = 256;
 /// An interrupt can write a record between another's time stamp and its writing, so a run is not quite in order.
@@ -99,7 +100,7 @@ impl Sketch {
             return Err(unforeseen());
         }
         let probes = probes(perf, piece_bytes);
-        let is_within_run = within_runs(&probes);
+        let is_within_run = within_runs(&probes, piece_bytes);
         if 2 * is_within_run.iter().filter(|&&is_within| is_within).count() <= probes.len() {
             return Err(unforeseen());
         }
@@ -191,6 +192,7 @@ fn decode_samples(
     let mut last = first.time();
     let mut span = Span::new(last, last);
     let mut kinds = Kinds::NONE;
+    let mut weight = 0;
     let mut rest = bytes;
     while let Some(raw) = RawRecord::parse(rest)
         && raw.kind == record::SAMPLE
@@ -201,13 +203,14 @@ fn decode_samples(
     {
         last = stamp.time();
         span = span.joined(Span::new(last, last));
-        kinds |= perf.tracepoints.kinds(id);
+        let own_kinds = perf.tracepoints.kinds(id);
+        kinds |= own_kinds;
+        weight += u32::from(own_kinds != Kinds::NONE);
         rest = &rest[raw.bytes.len()..];
     }
     if !rest.is_empty() {
         return Err(bytes.len() - rest.len());
     }
-    let weight = out.records.len() as u32;
     let chunk = Chunk { start: span.from, bytes: piece.bytes.clone(), weight, kinds, detail: 0 };
     Ok(Piece::Samples { chunk, span, cpu, last })
 }
@@ -220,7 +223,7 @@ fn scan_piece(perf: &PerfFile, bytes: Range<u64>, window: &mut Window) -> Fallib
     let (scanned, _) = scan::scan(&records, bytes, &perf.header.attrs, &perf.tracepoints, window)?;
     let is_ordinary = scanned.problems.list().is_empty()
         && scanned.losses.is_empty()
-        // Newer perfs end the file with a count of the losses, which spares decoding up to the first.
+        // Newer perfs end the file with a count of the losses, so a lossy file is refused before any decoding.
         && scanned.lost_samples == 0
         && scanned.first_task_switch.is_none()
         && !scanned.has_foreign_ids
@@ -269,7 +272,7 @@ fn probes(perf: &PerfFile, piece_bytes: u64) -> Vec<Probe> {
 /// That its two ends are of one CPU is not enough, since the other CPUs' runs and the end of a round could lie between.
 /// But perf would then have emptied every buffer after the first end and before the second. So no later record could be
 /// older than the first, and no earlier record newer than the second.
-fn within_runs(probes: &[Probe]) -> Vec<bool> {
+fn within_runs(probes: &[Probe], piece_bytes: u64) -> Vec<bool> {
     let mut oldest_later = vec![Time::MAX; probes.len() + 1];
     for (piece, probe) in probes.iter().enumerate().rev() {
         oldest_later[piece] = probe.time.min(oldest_later[piece + 1]);
@@ -279,7 +282,9 @@ fn within_runs(probes: &[Probe]) -> Vec<bool> {
     for (piece, [first, second]) in probes.array_windows().enumerate() {
         let is_one_round = oldest_later[piece + 2] < first.time || newest_earlier > second.time;
         let is_one_cpu = first.cpu == second.cpu && first.cpu != NO_CPU;
-        is_within_run[piece] = is_one_round && is_one_cpu && first.time <= second.time;
+        // Where probes failed a piece can be of any length, and decoding would hold all of it in memory.
+        let is_short = second.offset - first.offset <= MAX_PIECES_JOINED * piece_bytes;
+        is_within_run[piece] = is_short && is_one_round && is_one_cpu && first.time <= second.time;
         newest_earlier = newest_earlier.max(first.time);
     }
     is_within_run
