@@ -53,26 +53,28 @@ pub fn scaled(nanos: u64, numerator: u64, denominator: u64) -> u64 {
     u64::try_from(exact).unwrap_or(u64::MAX)
 }
 
+/// A walk of each listed member, whole.
+fn whole_walks(members: &Members) -> impl Iterator<Item = Walk> {
+    members.list.iter().zip(members.weights()).map(|(&member, nanos)| Walk { member, nanos })
+}
+
 impl Account {
     /// `own` are the sorted threads whose running is the subject's own.
     pub fn of(loaded: &LoadedTrace, members: &Members, own: &[ThreadIndex], max_steps: usize) -> Account {
-        let weighed = members.list.iter().zip(members.weights());
-        let routed: Vec<(Walk, Vec<ChainPart>)> =
-            weighed.map(|(&member, nanos)| (Walk { member, nanos }, member.parts(loaded))).collect();
         let mut account =
             Account { is_sampled: members.count > members.list.len() as u64, ..Account::default() };
         let mut walker = Walker::new(loaded, own, max_steps);
-        for (whole, parts) in &routed {
+        for whole in whole_walks(members) {
             let first = walker.steps.len();
-            for part in parts {
+            let parts = whole.member.parts(loaded);
+            for part in &parts {
                 walker.walk(*part);
             }
             if walker.has_given_up() {
-                let affordable_nanos = walker.steps.iter().map(|step| step.span.nanos()).capped_sum();
-                account = Account::sample(&mut walker, &routed, members.nanos, affordable_nanos);
+                account = Account::sample(loaded, &mut walker, members, (whole.member, parts));
                 break;
             }
-            account.add(*whole, &walker.steps[first..]);
+            account.add(whole, &walker.steps[first..]);
         }
         // Scaling rounds down, and the longest share takes up what that leaves.
         let sum: u64 = account.shares.iter().map(|share| share.nanos).capped_sum();
@@ -84,14 +86,16 @@ impl Account {
         account
     }
 
-    /// Lays the members end to end, and walks a window at each of evenly spaced points. `affordable_nanos` is about
-    /// how much time the walker's budget of steps can cover.
+    /// Lays the members end to end, and walks a window at each of evenly spaced points. `walker` has just used up its
+    /// budget, on the member that comes with its parts in `routed`.
     fn sample(
+        loaded: &LoadedTrace,
         walker: &mut Walker,
-        routed: &[(Walk, Vec<ChainPart>)],
-        whole_nanos: u64,
-        affordable_nanos: u64,
+        members: &Members,
+        mut routed: (Member, Vec<ChainPart>),
     ) -> Account {
+        let whole_nanos = members.nanos;
+        let affordable_nanos: u64 = walker.steps.iter().map(|step| step.span.nanos()).capped_sum();
         let mut account = Account { is_sampled: true, ..Account::default() };
         let window_count = (walker.max_steps / MIN_STEPS_PER_WINDOW).clamp(1, MAX_WINDOWS) as u64;
         let window_nanos = (affordable_nanos / window_count).max(1);
@@ -105,7 +109,7 @@ impl Account {
             })
             .peekable();
         let mut passed_nanos = 0_u64;
-        for &(Walk { member, nanos }, ref parts) in routed {
+        for Walk { member, nanos } in whole_walks(members) {
             let end = passed_nanos.saturating_add(nanos);
             while let Some(point) = points.next_if(|&point| point < end) {
                 // The member is divided into windows, and the one that holds the point is taken.
@@ -113,6 +117,10 @@ impl Account {
                 let from = member.span.from + offset / window_nanos * window_nanos;
                 let window = Span::new(from, from + window_nanos).clipped_to(member.span);
                 walker.steps.clear();
+                if routed.0 != member {
+                    routed = (member, member.parts(loaded));
+                }
+                let (_, parts) = &routed;
                 let first = parts.partition_point(|part| part.span.to <= window.from);
                 for part in parts[first..].iter().take_while(|part| part.span.from < window.to) {
                     walker.walk(ChainPart { span: part.span.clipped_to(window), ..*part });

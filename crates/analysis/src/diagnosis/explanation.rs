@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use parking_lot::Mutex;
 use runlane_model::activity::NameId;
 use runlane_trace::base::capped::CappedSum;
 use runlane_trace::base::{parallel, workers};
@@ -253,17 +254,22 @@ fn keep_promising(subjects: &mut Vec<Subject>) {
 fn account_for_all(loaded: &LoadedTrace, subjects: Vec<Subject>, max_steps: usize) -> Vec<Accounted> {
     let all_nanos: u64 = subjects.iter().map(Subject::nanos).capped_sum();
     let even_steps = max_steps / subjects.len().max(1);
-    let account = |subject: &Subject, (): &mut ()| {
+    let account = |job: &Mutex<Option<Subject>>, (): &mut ()| {
+        let subject = job.lock().take()?;
         let by_length = scaled(max_steps as u64, subject.nanos(), all_nanos) as usize;
-        let steps = match subject {
+        let steps = match &subject {
             _ if subject.is_asked_for => max_steps / 2,
             // These come first in the answer, and are short beside a whole machine's other subjects.
             _ if subject.is_on_screen() => max_steps / MAX_SUBJECTS,
             _ => by_length.midpoint(even_steps) / 2,
         };
-        account_for(loaded, subject.clone(), steps.max(MIN_STEPS))
+        Some(account_for(loaded, subject, steps.max(MIN_STEPS)))
     };
-    parallel::in_order(&subjects, account, |all| all.take_while(|_| !loaded.monitor.is_stopped()).collect())
+    // Each job takes its subject, since a copy of all its members can take many megabytes.
+    let jobs: Vec<Mutex<Option<Subject>>> = subjects.into_iter().map(Some).map(Mutex::new).collect();
+    parallel::in_order(&jobs, account, |all| {
+        all.flatten().take_while(|_| !loaded.monitor.is_stopped()).collect()
+    })
 }
 
 fn account_for(loaded: &LoadedTrace, subject: Subject, max_steps: usize) -> Accounted {
