@@ -82,6 +82,8 @@ let mut seeds = samples::seeds();
     for (name, path) in [("json.plain", "events.json"), ("json.cut", "v6/cut.json")] {
         seeds.push((name, std::fs::read(root.join("../tests/fixtures").join(path)).expect("a fixture")));
     }
+    let long_rounds = support::perf::Options { round_steps: Some(1000), ..Default::default() };
+    seeds.push(("perf.runs", support::perf::write(&support::simulation::simulate_queues(1, 300).script, &long_rounds)));
     seeds.push(("blocks.rule", b"rslice:a.b.p99 > 1.5ms".to_vec()));
     seeds.extend([("blocks.time", b"t@12.5".to_vec()), ("blocks.wall", b"t2024-05-17T09:30:00.25Z".to_vec())]);
     seeds.push(("blocks.stacks", [b"s".to_vec(), unpacked(include_str!("../../tests/fixtures/v3/cut.txt"), "runlane-stacks")].concat()));

@@ -21,12 +21,15 @@ use runlane_analysis::filter::Filter;
 use runlane_analysis::graph::chain;
 use runlane_analysis::{delays, ranking};
 use runlane_model::load::activity::load_activity;
+use runlane_model::load::cached::load_in_one_pass;
 use runlane_model::timeline::{IntervalKind, Timeline};
 use runlane_symbols::{SymbolSources, Symbolizer};
 use runlane_trace::base::monitor::Monitor;
 use runlane_trace::event::{Kinds, Span};
 
 use super::answers::{answers, first_difference};
+
+const SKETCH_PIECE_BYTES: u64 = 1024;
 
 /// Errors are fine. It panics if the product does, if a save changes what the trace says, or if a cut of a
 /// trace with no problems answers otherwise than its range.
@@ -38,6 +41,11 @@ pub fn exercise(bytes: &[u8], folder: &Path) {
     let Ok(trace) = Trace::open(&path) else { return };
     let Ok(timeline) = runlane_model::load::load(&trace, &monitor) else { return };
     let whole = timeline.span;
+    if let Some((sketched, same)) = load_in_one_pass(&path, SKETCH_PIECE_BYTES, &monitor) {
+        let difference =
+            first_difference(&answers(&trace, &timeline, whole), &answers(&sketched, &same, whole));
+        assert_eq!(difference, None, "a load in one pass differs");
+    }
     let filter = Filter::default();
     let span = Span::new(whole.from + whole.nanos() / 3, whole.middle());
     let code = stacks(&trace, &timeline, folder);
