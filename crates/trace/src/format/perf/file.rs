@@ -10,8 +10,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::header::Header;
+use super::pieces::Sketch;
 use super::record::{self, RawRecord};
-use super::sketch::Sketch;
 use super::skippable::SkippableRun;
 use crate::base::error::Fallible;
 use crate::event::{Kinds, Problems, Span, Time};

@@ -6,7 +6,7 @@
 //! - `record`, `attr` and `header` parse those three parts, and `write` builds a new file's header and features.
 //! - `index` opens a file into the `PerfFile` of `file`. It has `scan` divide the records, with `chunker` and
 //!   `skippable`. `gather` unpacks them, `guess` replaces lost tracepoint descriptions, and `coverage` finds what was
-//!   recorded. `sketch` puts off most of the scan until the records are decoded.
+//!   recorded. `sketch` puts off most of the scan until the records are decoded, and keeps it in `pieces`.
 //! - `decode` yields scheduler events, `listing` raw events, and `stacks` stacks. `purpose` says what each event's
 //!   samples are used for.
 //! - `trailer` stores marks, and `cut` writes a time range to a new file.
@@ -26,6 +26,7 @@ mod guess;
 mod header;
 mod index;
 mod listing;
+mod pieces;
 mod purpose;
 pub mod record;
 mod scan;

@@ -13,9 +13,9 @@ use super::decode::{self, FIRST_UNSCANNED};
 use super::file::{PerfFile, SwitchSource};
 use super::header::{self, feature};
 use super::index::{self, RECORDS_SCAN};
+use super::pieces::{Piece, Sketch};
 use super::record::{self, RawRecord};
 use super::scan::{self, RecordScan};
-use super::skippable::SkippableRun;
 use crate::base::error::{ErrorKind, Fallible};
 use crate::base::monitor::Monitor;
 use crate::base::parallel;
@@ -32,34 +32,6 @@ const MAX_PIECES_JOINED: u64 = 4;
 const PROBES_PER_JOB: usize = 256;
 /// An interrupt can write a record between another's time stamp and its writing, so a run is not quite in order.
 const DISORDER_NANOS: i64 = 1_000_000;
-
-/// What is known of each piece, in file order, once it has been walked.
-pub struct Sketch(Vec<OnceLock<Piece>>);
-
-enum Piece {
-    Scanned(Box<RecordScan>),
-    /// Nothing but one CPU's tracepoint samples, without stacks. Most pieces are such, and need no scan.
-    Samples {
-        chunk: Chunk,
-        span: Span,
-        cpu: u32,
-        last: Time,
-    },
-}
-
-impl Piece {
-    fn to_scan(&self) -> RecordScan {
-        match *self {
-            Piece::Scanned(ref scanned) => (**scanned).clone(),
-            Piece::Samples { ref chunk, span, cpu, last } => RecordScan {
-                chunks: vec![chunk.clone()],
-                skippable_runs: vec![SkippableRun { bytes: chunk.bytes.clone(), span }],
-                last_by_cpu: [(cpu, last)].into_iter().collect(),
-                ..RecordScan::default()
-            },
-        }
-    }
-}
 
 /// The first record of a piece.
 #[derive(Clone, Copy)]
