@@ -1,6 +1,7 @@
 //! Parses small debug files beside the pass that reads a trace's stacks, as soon as a frame falls in their modules.
 //!
-//! Inflating and parsing the C library's debug file takes as long as the whole pass over a small trace, which leaves a core idle.
+//! Inflating and parsing the C library's debug file takes as long as the whole pass over a small trace, and
+//! that pass leaves a core idle.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};

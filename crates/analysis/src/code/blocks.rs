@@ -62,7 +62,7 @@ impl Grid {
 
 /// What one worker sums.
 enum Job {
-    /// One of the range's two ragged ends.
+    /// The part of the queried range before its first whole block, or after its last.
     End(Span),
     /// The block with this index, which is then kept.
     Block(usize),

@@ -101,7 +101,7 @@ fn fill_and_draft(trace: &Trace, shared: &SharedTimeline, monitor: &Monitor) -> 
         let _stop_on_drop = stop_sender;
         fill()
     })?;
-    // If the load had to start over with a new timeline, the draft has pieces of the one that was thrown away.
+    // If the load started over, the draft holds the arena of the discarded timeline, and must not be cached.
     Ok(if is_copied && filled == FillOutcome::InPlace { Some(draft) } else { None })
 }
 

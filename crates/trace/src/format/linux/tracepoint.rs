@@ -276,7 +276,7 @@ impl<'a> PayloadReader<'a> {
 
     #[inline(always)]
     fn task(self, fields: &TaskFields) -> Option<(i32, Comm)> {
-        // As a number the name stays in registers.
+        // The task's name is handled as a `u128`, which the compiler keeps in registers. An array would go through memory.
         let word = match fields.comm {
             CommField::Array(offset) => array(self.bytes, offset as usize).map_or(0, u128::from_le_bytes),
             CommField::Other(field) => self.unusual_comm(field).to_word(),

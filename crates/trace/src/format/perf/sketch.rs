@@ -27,8 +27,10 @@ use crate::os::source::{Source, Window};
 
 /// A probe reads this much, which is enough for the chain of records that shows where one starts.
 const PROBE_BYTES: u64 = 8 << 10;
+/// Where probes fail, neighbouring pieces join. Decoding holds a whole piece in memory, so one that is longer than this
+/// many is scanned instead.
 const MAX_PIECES_JOINED: u64 = 4;
-/// One job of a worker makes this many probes.
+/// How many pieces a worker thread probes at a time. One probe is too little work to hand to a thread.
 const PROBES_PER_JOB: usize = 256;
 /// An interrupt can write a record between another's time stamp and its writing, so a run is not quite in order.
 const DISORDER_NANOS: i64 = 1_000_000;
@@ -66,7 +68,8 @@ pub fn open(file: &Source, piece_bytes: u64, monitor: &Monitor) -> Fallible<Open
 }
 
 impl Sketch {
-    /// Also returns what stands in for the scan of all records.
+    /// Probes the file, and scans the pieces that may not lie within one run. Also returns a stand-in for the scan of all
+    /// records, in which each other piece is one guessed chunk.
     fn new(perf: &PerfFile, piece_bytes: u64, monitor: &Monitor) -> Fallible<(Sketch, RecordScan)> {
         if !is_plain(perf) {
             return Err(unforeseen());
@@ -190,7 +193,8 @@ fn decode_samples(
 /// Fails if the piece holds anything that changes how other pieces are read. A per-task switch does, since the load must
 /// know ahead which tasks were followed.
 fn scan_piece(perf: &PerfFile, bytes: Range<u64>, window: &mut Window) -> Fallible<RecordScan> {
-    // If a probe took the middle of a record for a start, the piece before it now ends in a truncated record.
+    // Reading stops at the piece's end. If the next probe wrongly put that end within a record, the scan reports the
+    // record as truncated, and the sketch is given up.
     let records = perf.records.up_to(bytes.end);
     let (scanned, _) = scan::scan(&records, bytes, &perf.header.attrs, &perf.tracepoints, window)?;
     let is_ordinary = scanned.problems.list().is_empty()
@@ -241,9 +245,9 @@ fn probes(perf: &PerfFile, piece_bytes: u64) -> Vec<Probe> {
 
 /// For each piece, whether it lies within one run.
 ///
-/// That its two ends are of one CPU is not enough, since the other CPUs' runs and the end of a round could lie between.
-/// But perf would then have emptied every buffer after the first end and before the second. So no later record could be
-/// older than the first, and no earlier record newer than the second.
+/// A piece's own probe and the next piece's must be of one CPU. That is not enough, since a round could end between the
+/// two. But perf would then have emptied every other CPU's buffer in between. So no round ended there if a later probe
+/// in the file is older than the first of the two, or an earlier probe is newer than the second.
 fn within_runs(probes: &[Probe], piece_bytes: u64) -> Vec<bool> {
     let mut oldest_later = vec![Time::MAX; probes.len() + 1];
     for (piece, probe) in probes.iter().enumerate().rev() {
@@ -254,7 +258,6 @@ fn within_runs(probes: &[Probe], piece_bytes: u64) -> Vec<bool> {
     for (piece, [first, second]) in probes.array_windows().enumerate() {
         let is_one_round = oldest_later[piece + 2] < first.time || newest_earlier > second.time;
         let is_one_cpu = first.cpu == second.cpu && first.cpu != NO_CPU;
-        // Where probes failed a piece can be of any length, and decoding would hold all of it in memory.
         let is_short = second.offset - first.offset <= MAX_PIECES_JOINED * piece_bytes;
         is_within_run[piece] = is_short && is_one_round && is_one_cpu && first.time <= second.time;
         newest_earlier = newest_earlier.max(first.time);
